@@ -1,0 +1,1 @@
+"""Events, folds, policies and errors. Nothing here does I/O."""

@@ -1,0 +1,26 @@
+"""Every kind of event, and their encoding."""
+
+import functools
+import operator
+from typing import Any
+
+import msgspec
+
+from clined.core.events import run, session
+from clined.core.events.base import Event, Record
+
+__all__ = ["KINDS", "Event", "Record", "decode", "encode", "run", "session"]
+
+KINDS = {str(kind.__struct_config__.tag): kind for kind in Event.__subclasses__()}
+
+encode = msgspec.json.Encoder().encode
+
+
+@functools.cache
+def _decoder() -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(functools.reduce(operator.or_, KINDS.values()))
+
+
+def decode(body: bytes | msgspec.Raw) -> Event:
+    event: Event = _decoder().decode(body)
+    return event

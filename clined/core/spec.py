@@ -1,0 +1,82 @@
+"""What a run may do. A `RunSpec` is logged; `Secrets` never are."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from clined.core.errors import ConfigError
+from clined.core.messages import Json
+
+Mode = Literal["act", "plan", "yolo"]
+Count = Annotated[int, Meta(ge=1)]
+Amount = Annotated[float, Meta(gt=0, le=1e9)]
+
+
+class ToolPolicy(Struct, frozen=True, omit_defaults=True, rename="camel"):
+    enabled: bool | None = None
+    auto_approve: bool | None = None
+
+
+class RunSpec(Struct, frozen=True, kw_only=True):
+    """Every setting of one run, resolved, so that recovery drops no guard."""
+
+    provider: str = ""
+    model: str = ""
+    base_url: str | None = None
+    thinking: Literal["none", "low", "medium", "high", "xhigh"] | None = None
+    system_prompt: str | None = None
+    compaction: Literal["agentic", "basic", "off"] = "agentic"
+
+    cwd: str = ""
+    workspace: str = ""
+    path: str | None = None
+    locale: dict[str, str] = {}
+    umask: Annotated[int, Meta(ge=0, le=0o777)] = 0o022
+
+    mode: Mode = "act"
+    enable_tools: bool = True
+    spawn_agent: bool = True
+    teams: bool = True
+    auto_approve: bool = True
+    tool_policies: dict[str, ToolPolicy] = {}
+    can_wait: bool = True  # for a person; if not, what needs approval is denied
+
+    timeout: Amount | None = None
+    retries: Annotated[int, Meta(ge=0)] = 3
+    max_turns: Count = 1000
+    max_cost: Amount | None = None
+
+    def offers(self, tool: str) -> bool:
+        return self.enable_tools and self._policy(tool, "enabled", default=True)
+
+    def needs_approval(self, tool: str) -> bool:
+        return not self._policy(tool, "auto_approve", default=self.auto_approve)
+
+    def _policy(self, tool: str, field: str, *, default: bool) -> bool:
+        for name in (tool, "*"):
+            if (choice := getattr(self.tool_policies.get(name), field, None)) is not None:
+                return bool(choice)
+        return default
+
+    def amended(self, options: Json, source: str = "the run's options") -> "RunSpec":
+        """A copy with `options` checked and applied."""
+        if not options:
+            return self
+        if unknown := options.keys() - self.__struct_fields__:
+            raise ConfigError(f"{source}: there is no setting named {min(unknown)!r}")
+        try:
+            return msgspec.convert(msgspec.to_builtins(self) | options, RunSpec)
+        except msgspec.ValidationError as error:
+            raise ConfigError(f"{source}: {error}") from None
+
+
+class Secrets(Struct, frozen=True, omit_defaults=True):
+    """What a run takes from the client that started it."""
+
+    api_key: str | None = None
+    headers: dict[str, str] = {}
+    environment: dict[str, str] | None = None
+
+    def __repr__(self) -> str:
+        return "Secrets(...)"

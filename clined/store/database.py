@@ -1,0 +1,73 @@
+"""Opening SQLite files, and writing to them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from clined.store.files import private_dir
+
+BUSY_TIMEOUT_MS = 30_000
+_SHRINK_TIMEOUT_MS = 500  # writers wait while it does
+
+
+def connect(path: Path) -> apsw.Connection:
+    """Open `path`, creating it privately. SQLite gives its WAL the same mode."""
+    if not path.exists():
+        private_dir(path.parent)
+        # Not open() and close(): that would drop this process's POSIX locks on the file.
+        with suppress(FileExistsError):
+            os.mknod(path, 0o600)
+    db = apsw.Connection(str(path))
+    db.set_busy_timeout(BUSY_TIMEOUT_MS)
+    return db
+
+
+def scalar(db: apsw.Connection, sql: str, *values: Any) -> Any:
+    """The first column of the first row, or None."""
+    rows = db.execute(sql, values).fetchall()
+    return rows[0][0] if rows else None
+
+
+@contextmanager
+def transaction(db: apsw.Connection) -> Iterator[None]:
+    """Take the write lock at once, so that what is read inside stays true until the commit."""
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        db.execute("COMMIT")
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")
+
+
+def make_erasable(db: apsw.Connection) -> None:
+    """Set up a new file in WAL mode, such that deleted rows can be given back to the disk."""
+    db.pragma("auto_vacuum", "INCREMENTAL")
+    while True:
+        try:
+            db.pragma("journal_mode", "WAL")
+        except apsw.BusyError:  # this switch does not wait for a rival, who is making it too
+            db.execute("BEGIN IMMEDIATE; COMMIT")
+        else:
+            return
+
+
+def shrink(db: apsw.Connection) -> bool:
+    """Give free pages back and empty the WAL. False if a reader or the disk prevents it for now."""
+    db.set_busy_timeout(_SHRINK_TIMEOUT_MS)
+    try:
+        db.execute("PRAGMA incremental_vacuum").fetchall()
+        return not scalar(db, "PRAGMA wal_checkpoint(TRUNCATE)")
+    except (apsw.BusyError, apsw.FullError, apsw.IOError, apsw.ReadOnlyError, apsw.CorruptError):
+        return False
+    finally:
+        db.set_busy_timeout(BUSY_TIMEOUT_MS)
+
+
+def remove(path: Path) -> None:
+    for suffix in ("-wal", "-shm", ""):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)

@@ -1,0 +1,8 @@
+"""The store's files, under a data folder."""
+
+from pathlib import PurePath
+
+LOG = PurePath("events", "events.db")
+SESSIONS = PurePath("sessions")
+INDEX = SESSIONS / "sessions.db"
+OUTPUT = PurePath("output")
