@@ -1,0 +1,16 @@
+"""Puts a run's agent together."""
+
+from clined.agent import providers
+from clined.agent.extension import Context, Extension
+from clined.agent.loop import AgentLoop
+from clined.agent.tools.builtin import BuiltinTools
+
+# Calls are reviewed in this order, and a later tool replaces an earlier one of the same name.
+EXTENSIONS: list[type[Extension]] = [
+    BuiltinTools,
+]
+
+
+def assemble(context: Context) -> AgentLoop:
+    provider = providers.load(context.spec.provider).connect(context)
+    return AgentLoop(context, provider, [extension(context) for extension in EXTENSIONS])

@@ -1,0 +1,88 @@
+"""The agent loop.
+
+It keeps no progress of its own: each step is decided from the fold of the session. Starting a
+run, going on after an approval and recovering from a crash are therefore the same code.
+"""
+
+from collections.abc import Sequence
+
+from clined.agent.calls import Calls
+from clined.agent.extension import Context, Extension, Tool
+from clined.agent.prompt import system_prompt
+from clined.agent.providers import Provider
+from clined.agent.turn import take_turn
+from clined.core.endings import closing, limit_reached
+from clined.core.events import run as ev
+from clined.core.events.session import PromptJoined
+from clined.core.ids import now_ms
+from clined.core.run import Run
+
+
+class AgentLoop:
+    def __init__(
+        self, context: Context, provider: Provider, extensions: Sequence[Extension]
+    ) -> None:
+        self.context = context
+        self._journal = context.journal
+        self._provider = provider
+        self._extensions = extensions
+        self._greeted: str | None = None
+
+    def advance(self) -> None:
+        """Work on the open run until it ends or has to wait."""
+        journal = self._journal
+        run = journal.run
+        while journal.session.run is run and not run.waiting(now_ms()):
+            match self._step(run):
+                case ev.Ending() as ending:
+                    self._end(ending)
+                case ev.RunWaited() as wait:
+                    journal.record(wait)
+
+    def close(self) -> None:
+        for extension in self._extensions:
+            extension.close()
+        self._provider.close()
+
+    def _step(self, run: Run) -> ev.Ending | ev.RunWaited | None:
+        journal = self._journal
+        wakes = run.wakes  # if more come in during the step, its wait is over before it begins
+        if run.ending:
+            return run.ending
+        if run.turns == 0 and self._greeted != run.id:
+            self._greeted = run.id
+            return next(
+                filter(None, (extension.run_starting() for extension in self._extensions)), None
+            )
+        if run.calls:
+            Calls(self.context, self._extensions, self._tools()).advance()
+            return ev.RunWaited(wakes) if run.calls and run.wakes == wakes else None
+        if run.phase == "acting":
+            journal.stage(ev.TurnEnded(run.turns, run.call_count))
+        with journal.changed:
+            self._take_steering()
+            if run.answered:
+                return ev.RunWaited(run.wakes) if run.holds else ev.Ending("completed", run.text)
+        if ending := limit_reached(run):
+            return ending
+        if run.retry_at and run.retry_at > now_ms():
+            return ev.RunWaited(wakes, until=run.retry_at)
+        system = system_prompt(
+            run.spec, [extension.instructions() for extension in self._extensions]
+        )
+        return take_turn(self.context, self._provider, system, list(self._tools().values()))
+
+    def _tools(self) -> dict[str, Tool]:
+        offered = (tool for extension in self._extensions for tool in extension.tools())
+        return {tool.name: tool for tool in offered if self.context.spec.offers(tool.name)}
+
+    def _take_steering(self) -> None:
+        for prompt in list(self._journal.session.queue.values()):
+            if prompt.delivery == "steer":
+                self._journal.stage(PromptJoined(prompt.run_id, prompt.text, prompt.images))
+
+    def _end(self, ending: ev.Ending) -> None:
+        for extension in self._extensions:
+            extension.run_ending(ending)
+        with self._journal.changed:
+            self._journal.record(*closing(self._journal.run, ending, now_ms()))

@@ -1,0 +1,55 @@
+"""Keeps known secrets out of what tools return, and so out of the log and the model."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from clined.core.spec import Secrets
+
+MASK = "[masked]"
+_SECRET_NAME = re.compile(
+    r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(^|_)(PAT|PASS|AUTH)$", re.I
+)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_SHORTEST = 8  # masking shorter values would mangle ordinary output
+
+
+def known_secrets(secrets: Secrets) -> set[str]:
+    values = {secrets.api_key or ""}
+    for name, value in [*(secrets.environment or {}).items(), *secrets.headers.items()]:
+        if (_SECRET_NAME.search(name) or name.lower() == "authorization") and value[:1] != "/":
+            values.add(value.removeprefix("Bearer "))
+        values.update(_URL_PASSWORD.findall(value))
+    return values
+
+
+class Masker:
+    def __init__(self, values: Iterable[str]) -> None:
+        self._values: list[str] = []
+        self.add(values)
+
+    def add(self, values: Iterable[str]) -> None:
+        found = {*self._values, *(value for value in values if len(value) >= _SHORTEST)}
+        self._values = sorted(found, key=len, reverse=True)
+
+    def mask(self, value: Any) -> Any:
+        """`value`, a string or any JSON, with every secret replaced."""
+        if isinstance(value, str):
+            for secret in self._values:
+                value = value.replace(secret, MASK)
+        elif isinstance(value, list):
+            return [self.mask(item) for item in value]
+        elif isinstance(value, dict):
+            return {key: self.mask(item) for key, item in value.items()}
+        return value
+
+    def split(self, text: str) -> tuple[str, str]:
+        """Mask part of a stream: what is safe to pass on, and an end that may begin a secret."""
+        text = self.mask(text)
+        cut = len(text)
+        for secret in self._values:
+            start = text.find(secret[0], max(len(text) - len(secret) + 1, 0))
+            while start >= 0 and not secret.startswith(text[start:]):
+                start = text.find(secret[0], start + 1)
+            cut = min(cut, start) if start >= 0 else cut
+        return text[:cut], text[cut:]

@@ -1,0 +1,1 @@
+"""The machine: paths, settings, discovery, processes and logging."""

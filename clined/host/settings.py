@@ -1,0 +1,95 @@
+"""The files that users write: Cline's providers.json and clined's clined.toml."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from clined.core.errors import ConfigError
+from clined.core.ids import iso, now_ms
+from clined.core.messages import Json
+from clined.host.paths import Paths
+from clined.store.files import write_private
+
+T = TypeVar("T")
+
+
+class ProviderSettings(Struct, rename="camel"):
+    api_key: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    headers: dict[str, str] = {}
+
+
+class _Entry(Struct):
+    settings: ProviderSettings = msgspec.field(default_factory=ProviderSettings)
+
+
+class Providers(Struct, rename="camel"):
+    last_used_provider: str | None = None
+    providers: dict[str, _Entry] = {}
+
+    def of(self, provider: str) -> ProviderSettings:
+        return self.providers.get(provider, _Entry()).settings
+
+
+def read_text(path: Path) -> str:
+    """A user's file, without any byte-order mark and with plain newlines; empty if missing."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+
+
+def parsed(value: Any, shape: type[T], source: object) -> T:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise ConfigError(f"{source}: {error}") from None
+
+
+def read_json(path: Path, shape: type[T], default: str = "{}") -> T:
+    import json  # unlike msgspec, it says on which line the fault is
+
+    text = read_text(path)
+    try:
+        return parsed(json.loads(text if text.strip() else default), shape, path)
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
+
+
+def write_json(path: Path, document: Json) -> None:
+    content = msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+    write_private(path.resolve(), content, durable=True)
+
+
+def read_providers(paths: Paths) -> Providers:
+    return read_json(paths.providers, Providers)
+
+
+def save_provider(paths: Paths, provider: str, changes: Json) -> None:
+    """Change one provider's settings and make it the default, keeping all else in the file."""
+    read_providers(paths)  # refuses a file of another shape before anything is written
+    document: Json = {"version": 1} | read_json(paths.providers, Json)
+    entry = document.setdefault("providers", {}).setdefault(provider, {"tokenSource": "manual"})
+    entry["settings"] = entry.get("settings", {}) | {"provider": provider} | changes
+    entry["updatedAt"] = iso(now_ms())
+    write_json(paths.providers, document | {"lastUsedProvider": provider})
+
+
+def read_table(paths: Paths, name: str, shape: type[T]) -> T:
+    """One table of clined.toml. Each feature owns the shape of its table."""
+    document: Json = {}
+    if text := read_text(paths.config):
+        import tomllib
+
+        try:
+            document = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise ConfigError(f"{paths.config}: {error}") from None
+    return parsed(document.get(name, {}), shape, f"{paths.config}, [{name}]")

@@ -1,0 +1,1 @@
+"""The processes that run agents, and the launchers that start them."""

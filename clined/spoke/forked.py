@@ -1,0 +1,72 @@
+"""The launcher that gives each spoke a process, through the fork server."""
+
+import asyncio
+import os
+import socket
+import time
+from collections.abc import Callable
+
+from clined.core.events.run import ProcessId
+from clined.core.spec import RunSpec
+from clined.host import environment, processes
+from clined.host.paths import Paths
+from clined.spoke.handle import ForkServer
+
+_WIND_DOWN_SECONDS = 3.0
+
+
+class ForkLauncher:
+    isolation = "process"
+
+    def __init__(self, paths: Paths, server: ForkServer) -> None:
+        self._paths = paths
+        self._server = server
+        self._listener = socket.socket(socket.AF_UNIX)
+
+    async def start(self, accept: Callable[[socket.socket], None]) -> None:
+        path = self._paths.link_socket
+        path.unlink(missing_ok=True)
+        self._listener.bind(str(path))
+        os.chmod(path, 0o600)
+        self._listener.listen(socket.SOMAXCONN)
+        self._listener.setblocking(False)
+        asyncio.get_running_loop().add_reader(
+            self._listener, lambda: accept(self._listener.accept()[0])
+        )
+        self._tend()
+
+    def _tend(self) -> None:
+        """Without a fork server, nobody would restart this hub."""
+        self._server.tend()
+        self._tending = asyncio.get_running_loop().call_later(1, self._tend)
+
+    def launch(self, provider: str | None) -> None:
+        self._server.fork(provider)
+
+    def check(self, spec: RunSpec) -> None:
+        pass
+
+    async def place(self, session_id: str, process: ProcessId | None, spec: RunSpec) -> None:
+        pass
+
+    async def end(self, session_id: str, process: ProcessId | None, *, dismissed: bool) -> None:
+        if dismissed and process and await _exits(process):
+            return
+        await asyncio.to_thread(
+            processes.end_session, environment.marker(self._paths, session_id), process
+        )
+
+    async def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._listener)
+        self._listener.close()
+        self._tending.cancel()
+        self._server.close()
+
+
+async def _exits(process: ProcessId) -> bool:
+    deadline, pause = time.monotonic() + _WIND_DOWN_SECONDS, 0.004
+    while processes.alive(process):
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(pause := min(pause * 2, 0.1))
+    return True

@@ -1,0 +1,55 @@
+"""The fork server: imports the agent and the provider's SDK once, and forks spokes that share them.
+
+It reads one request a line from its hub: `load`, `fork [PROVIDER]` or `revive FLAGS`. It never
+sees a session's environment or key. If the hub dies after a `revive`, the fork server starts
+another and exits; that hub starts a fork server of its own.
+"""
+
+import contextlib
+import gc
+import os
+import signal
+
+from clined.core.errors import ClinedError
+from clined.core.providers import DEFAULT_PROVIDER
+from clined.host import daemons, processes, settings
+from clined.host.logs import log
+from clined.host.paths import Paths
+
+
+def main() -> None:
+    gc.disable()  # a collection would only copy pages that the spokes could share
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    paths = Paths()
+    log.write_to(paths.hub_log)
+
+    from clined.agent import providers
+    from clined.spoke.process import run_spoke
+
+    processes.subreaper_switch()
+    loaded: set[str] = set()
+    revival: list[str] | None = None
+    with open(0, "rb", buffering=0, closefd=False) as requests:
+        for verb, *named in (line.decode().split() for line in requests):
+            if verb == "revive":
+                revival = named
+                continue
+            with contextlib.suppress(ClinedError):  # the run that meets the fault reports it
+                for provider in {*named} - loaded if named or loaded else {_usual_provider(paths)}:
+                    providers.load(provider).warm_up()
+                    loaded.add(provider)
+            gc.freeze()
+            if verb == "fork" and os.fork() == 0:
+                os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+                gc.enable()
+                run_spoke(paths)
+    if revival is not None and paths.hub_lock.exists():
+        daemons.spawn_hub(paths, *revival)
+
+
+def _usual_provider(paths: Paths) -> str:
+    return settings.read_providers(paths).last_used_provider or DEFAULT_PROVIDER
+
+
+if __name__ == "__main__":
+    main()
