@@ -1,0 +1,3 @@
+from clined.cli.main import main
+
+main()

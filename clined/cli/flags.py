@@ -1,0 +1,93 @@
+"""The flags that shape a run. Each is named after the `RunSpec` field that it sets."""
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from clined.core.errors import UsageError
+from clined.core.messages import Json
+from clined.host import environment
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_ABOVE_ZERO = click.FloatRange(min=0, min_open=True)
+
+_FLAGS = [
+    click.option("-P", "--provider", metavar="ID", help="Model provider."),
+    click.option("-m", "--model", metavar="ID", help="Model, or PROVIDER/MODEL."),
+    click.option(
+        "-s", "--system", "system_prompt", metavar="TEXT", help="Replace the system prompt."
+    ),
+    click.option(
+        "--thinking",
+        type=click.Choice(["none", "low", "medium", "high", "xhigh"]),
+        help="Reasoning effort.",
+    ),
+    click.option(
+        "--compaction",
+        type=click.Choice(["agentic", "basic", "off"]),
+        help="How a full context is shortened.",
+    ),
+    click.option("-c", "--cwd", metavar="DIR", help="Work in this directory."),
+    click.option("-a", "--act", is_flag=True, help="All tools. This is the default mode."),
+    click.option("-p", "--plan", is_flag=True, help="Investigate without changing files."),
+    click.option("-y", "--yolo", is_flag=True, help="Act without teams, sub-agents or questions."),
+    click.option(
+        "--auto-approve",
+        type=click.BOOL,
+        metavar="true|false",
+        help="Run tools without asking.  [default: true]",
+    ),
+    click.option(
+        "-t", "--timeout", type=_ABOVE_ZERO, metavar="SECONDS", help="End the run after this long."
+    ),
+    click.option(
+        "--retries",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="End it at N invalid calls in a row.  [default: 3]",
+    ),
+    click.option(
+        "--max-turns",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="End it after N turns.  [default: 1000]",
+    ),
+    click.option("--max-cost", type=_ABOVE_ZERO, metavar="USD", help="End it at this cost."),
+]
+
+
+def run_flags(function: F) -> F:
+    for add in reversed(_FLAGS):
+        function = add(function)
+    return function
+
+
+def run_options(flags: Json, *, new_session: bool) -> Json:
+    """The options that `run_flags` stand for. Only what was given is in them."""
+    options = {name: value for name, value in flags.items() if value is not None}
+    modes = [mode for mode in ("plan", "yolo", "act") if options.pop(mode, False)]
+    if "plan" in modes and len(modes) > 1:
+        raise UsageError(f"--plan and --{modes[1]} contradict each other: choose one")
+    if modes:
+        options["mode"] = modes[0]
+    if new_session or "cwd" in options:
+        options["cwd"] = options["workspace"] = directory(options.get("cwd", "."))
+    if options.get("provider") == "script" and "model" in options:
+        options["model"] = os.path.abspath(options["model"])
+        if not os.path.isfile(options["model"]):
+            raise UsageError(f"there is no script at {options['model']}: pass its path with -m")
+    texts = {
+        name: environment.as_text(value)
+        for name, value in options.items()
+        if isinstance(value, str)
+    }
+    return options | texts | {"umask": environment.umask()}
+
+
+def directory(path: str) -> str:
+    if not os.path.isdir(path := os.path.expanduser(path)) or not os.stat(path).st_nlink:
+        raise UsageError(f"there is no directory {path!r}: create it, or pass another with -c")
+    return os.path.realpath(path)

@@ -1,0 +1,95 @@
+"""Shows a watch's events, and puts its requests to the person at the terminal, if there is one."""
+
+import contextlib
+import os
+import select
+import sys
+import termios
+
+from clined.cli.shared import complain
+from clined.cli.views import View
+from clined.core.endings import EXIT_STATUS
+from clined.core.errors import ApprovalNotFoundError, NeedsPersonError
+from clined.core.events.run import ApprovalRequested
+from clined.core.messages import Json
+from clined.sdk.watch import Watch
+
+_POLL_SECONDS = 0.05
+
+
+def follow(watch: Watch, view: View) -> int:
+    """Return the exit status of the last run seen."""
+    asked: str | None = None
+    with contextlib.ExitStack() as stack:
+        terminal: int | None = None
+        while not watch.done:
+            request = next(iter(watch.requests.values()), None) if watch.live else None
+            if record := watch.next(_POLL_SECONDS if request else None):
+                view.show(record)
+            elif request and request.approval_id in watch.requests:
+                if terminal is None:
+                    terminal = _open_terminal(watch.session_id, request)
+                    stack.callback(os.close, terminal)
+                if asked != request.approval_id:
+                    asked = request.approval_id
+                    _ask(terminal, request, view)
+                if select.select([terminal], [], [], 0)[0] and not _answer(
+                    watch, terminal, request
+                ):
+                    asked = None
+    return EXIT_STATUS[watch.ended.reason] if watch.ended else 1
+
+
+def _open_terminal(session_id: str, request: ApprovalRequested) -> int:
+    with contextlib.suppress(OSError):
+        if sys.stderr.isatty():
+            return os.open("/dev/tty", os.O_RDWR)
+    raise _unanswered(session_id, request)
+
+
+def _unanswered(session_id: str, request: ApprovalRequested) -> NeedsPersonError:
+    short = request.approval_id
+    cure = (
+        f'`clined answer {short} "..."`'
+        if request.question
+        else f"`clined approve {short}` or `clined deny {short}`"
+    )
+    return NeedsPersonError(f"session {session_id} waits for you: {cure}")
+
+
+def _ask(terminal: int, request: ApprovalRequested, view: View) -> None:
+    view.present(request)
+    termios.tcflush(terminal, termios.TCIFLUSH)  # what was typed earlier answers nothing
+    os.write(
+        terminal, b"Your answer: " if request.question else b"Allow? [y/n, or n and a reason] "
+    )
+
+
+def _answer(watch: Watch, terminal: int, request: ApprovalRequested) -> bool:
+    """False if the line that was typed is no answer."""
+    if not (typed := os.read(terminal, 4096)):
+        raise _unanswered(watch.session_id, request)
+    if (response := response_to(request, typed.decode(errors="replace"))) is None:
+        return False
+    try:
+        watch.client.call(
+            "approval.respond",
+            sessionId=watch.session_id,
+            approvalId=request.approval_id,
+            **response,
+        )
+    except ApprovalNotFoundError:
+        complain("someone else answered first")
+    return True
+
+
+def response_to(request: ApprovalRequested, line: str) -> Json | None:
+    """What a typed line means as an answer to `request`, if anything."""
+    line = line.strip()
+    if request.question is not None:
+        numbered = {str(number): option for number, option in enumerate(request.options, 1)}
+        return {"approved": True, "answer": numbered.get(line, line)} if line else None
+    word, _, reason = line.partition(" ")
+    if word.lower().rstrip(",") in ("n", "no"):
+        return {"approved": False, "reason": reason}
+    return {"approved": True} if line.lower() in ("y", "yes") else None

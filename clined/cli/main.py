@@ -1,0 +1,103 @@
+"""The entry point: runs a command, and turns errors into one line and an exit status."""
+
+import importlib
+import io
+import os
+import sys
+from typing import NoReturn
+
+from clined import __version__
+
+# Each command is `module:function` in this package, and is imported only when it is called.
+COMMANDS = {
+    "demo": "demo:demo",
+    "attach": "control:attach",
+    "wait": "control:wait",
+    "send": "control:send",
+    "abort": "control:abort",
+    "ps": "ps:ps",
+    "approvals": "approvals:approvals",
+    "approve": "approvals:approve",
+    "deny": "approvals:deny",
+    "answer": "approvals:answer",
+    "history": "history:history",
+    "hub": "hub:hub",
+    "auth": "auth:auth",
+}
+_ALIASES = {"h": "history"}
+_SHARED_FLAGS = {"--json": 0, "--config": 1, "--data-dir": 1, "--backend": 1}  # and their values
+
+
+def main() -> NoReturn:
+    arguments = sys.argv[1:]
+    if arguments in (["--version"], ["-V"], ["version"]):
+        print(__version__)
+        sys.exit(0)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        status = _run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        status = 141  # the reader has seen enough
+    except KeyboardInterrupt:
+        status = 130
+    # Everything is flushed and closed by now, and tearing the interpreter down takes 10 ms.
+    os._exit(status)
+
+
+def _run(arguments: list[str]) -> int:
+    import click
+
+    from clined.cli.shared import Invocation, complain
+    from clined.core.errors import ClinedError
+
+    name, arguments = _split(arguments)
+    module, _, function = COMMANDS.get(name, "run:run").partition(":")
+    command: click.Command = getattr(importlib.import_module(f"clined.cli.{module}"), function)
+    try:
+        with command.make_context(
+            f"clined {name}".strip(),
+            arguments,
+            obj=Invocation(),
+            help_option_names=["-h", "--help"],
+        ) as context:
+            return int(command.invoke(context) or 0)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.Abort:
+        return 130
+    except click.exceptions.NoArgsIsHelpError as bare:
+        bare.show()
+        return 2
+    except click.ClickException as error:
+        path = (
+            error.ctx.command_path
+            if isinstance(error, click.UsageError) and error.ctx
+            else "clined"
+        )
+        complain(f"{' '.join(error.format_message().split())} See `{path} --help`.")
+        return 2
+    except ClinedError as error:
+        complain(str(error))
+        return error.exit_status
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        complain(f"{error.strerror or error}: {error.filename}" if error.filename else str(error))
+        return 1
+
+
+def _split(arguments: list[str]) -> tuple[str, list[str]]:
+    """The command's name, which is empty for a prompt, and its arguments."""
+    position = 0
+    while (
+        position < len(arguments)
+        and (flag := arguments[position].partition("=")[0]) in _SHARED_FLAGS
+    ):
+        position += 1 + (_SHARED_FLAGS[flag] if flag == arguments[position] else 0)
+    word = "".join(arguments[position : position + 1])
+    if (name := _ALIASES.get(word, word)) in COMMANDS:
+        return name, arguments[:position] + arguments[position + 1 :]
+    return "", arguments

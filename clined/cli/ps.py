@@ -1,0 +1,29 @@
+"""`clined ps`."""
+
+import click
+
+from clined.cli.shared import Invocation, shared, table
+from clined.core.ids import now_ms
+from clined.sdk.describe import duration
+from clined.sdk.text import one_line
+
+
+@click.command()
+@shared
+def ps(call: Invocation) -> None:
+    """List the sessions that have work."""
+    with call.connect() as client:
+        sessions = client.call("run.active")["sessions"]
+    rows = [
+        (
+            session["sessionId"],
+            session["state"],
+            duration(now_ms() - session["startedAt"]),
+            str(session["turns"]),
+            f"${session['cost']:.2f}",
+            one_line(session["title"], 50),
+        )
+        for session in sessions
+    ]
+    header = ("SESSION", "STATE", "TIME", "TURNS", "COST", "TITLE")
+    call.report(sessions, table(header, rows) if rows else "Nothing is running.")

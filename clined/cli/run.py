@@ -1,0 +1,174 @@
+"""`clined PROMPT`: start a run, and follow it or leave it to the hub."""
+
+import contextlib
+import importlib
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from clined import __version__
+from clined.cli import stdin
+from clined.cli.flags import run_flags, run_options
+from clined.cli.follow import follow
+from clined.cli.main import COMMANDS
+from clined.cli.shared import Invocation, complain, print_json, shared
+from clined.cli.views import View, make_view, view_flags
+from clined.core.errors import ClinedError, UsageError
+from clined.core.ids import iso, new_id, new_session_id, now_ms
+from clined.core.messages import Json
+from clined.host import discovery, environment
+from clined.sdk.client import Client
+from clined.sdk.watch import RunWatch
+
+
+class _Root(click.Command):
+    def format_epilog(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = []
+        for name, place in COMMANDS.items():
+            module, _, function = place.partition(":")
+            command = getattr(importlib.import_module(f"clined.cli.{module}"), function)
+            rows.append((name, command.get_short_help_str(70)))
+        with formatter.section("Commands"):
+            formatter.write_dl(rows)
+
+
+@click.command(cls=_Root)
+@click.argument("words", nargs=-1, metavar="PROMPT")
+@click.option("-z", "--zen", is_flag=True, help="Leave the run to the hub, and return at once.")
+@click.option("--id", "session", metavar="ID", help="Continue this session.")
+@click.option("-k", "--key", metavar="KEY", help="API key, for this run only.")
+@run_flags
+@view_flags
+@click.version_option(__version__, "-V", "--version", message="%(version)s")
+@shared
+def run(
+    call: Invocation,
+    words: tuple[str, ...],
+    zen: bool,
+    session: str | None,
+    key: str | None,
+    partial: bool,
+    json_format: str | None,
+    verbose: bool,
+    **flags: Any,
+) -> int:
+    """Run a coding agent on PROMPT. Piped input is added to it; `-` waits for that however long."""
+    _refuse_typos(words)
+    options = run_options(flags, new_session=session is None)
+    view = make_view(call, partial=partial, json_format=json_format, verbose=verbose)
+    prompt, still_open = read_prompt(words)
+    with call.connect(start=True, detached=zen) as client:
+        session_id = client.resolve(session) if session else new_session_id()
+        request = {
+            "sessionId": session_id,
+            "create": session is None,
+            "options": options,
+            "apiKey": key,
+        }
+        if zen:
+            return dispatched(call, submit(client, prompt, request))
+        return foreground(client, prompt, request, view, late_input=still_open)
+
+
+def _refuse_typos(words: Sequence[str]) -> None:
+    """A mistyped command must not set an agent to work."""
+    if words and sys.argv[1] == words[0] and words[0].isalpha():
+        import difflib
+
+        if close := difflib.get_close_matches(words[0], COMMANDS, 1, 0.8):
+            raise UsageError(f"there is no command {words[0]!r}: did you mean `clined {close[0]}`?")
+        if len(sys.argv) == 2 and words[0].isascii() and not stdin.is_piped():
+            raise UsageError(
+                f"there is no command {words[0]!r}: as a prompt, write `clined -- {words[0]}`"
+            )
+
+
+def read_prompt(words: Sequence[str]) -> tuple[str, bool]:
+    """The prompt, and whether input may still come."""
+    typed = " ".join(environment.as_text(word) for word in words if word != "-")
+    piped, still_open = "", False
+    if "-" in words or (stdin.is_piped() and (not typed.strip() or stdin.is_ready())):
+        piped = stdin.read()
+    elif still_open := stdin.is_piped():
+        complain(
+            f"no input came in {stdin.GRACE_SECONDS} s, so the run starts: add `-` to wait for it"
+        )
+    if not (prompt := "\n\n".join(part for part in (typed, piped) if part.strip())):
+        raise UsageError('there is no prompt: write clined "what to do", or see `clined --help`')
+    return prompt, still_open
+
+
+def submit(client: Client, prompt: str, request: Json) -> Json:
+    """Store a prompt, with this process's environment. Its id makes a repeat harmless."""
+    defaults = {
+        "runId": new_id("run"),
+        "environment": environment.of_client(),
+        "metadata": {"source": "cli"},
+    }
+    return client.call("run.enqueue", prompt=prompt, **defaults | request)
+
+
+def dispatched(call: Invocation, accepted: Json) -> int:
+    session_id = accepted["sessionId"]
+    if call.json:
+        url = (discovery.read_record(call.paths.record) or {}).get("url")
+        where = {
+            "hubUrl": url,
+            "workspaceRoot": accepted["workspaceRoot"],
+            "runId": accepted["runId"],
+        }
+        print_json(
+            {
+                "type": "zen_dispatched",
+                "ts": iso(now_ms()),
+                "text": session_id,
+                "sessionId": session_id,
+                **where,
+            }
+        )
+    else:
+        print(session_id, flush=True)
+        complain(f"running in the background: follow it with `clined attach {session_id[-5:]}`")
+    return 0
+
+
+def foreground(
+    client: Client, prompt: str, request: Json, view: View, *, late_input: bool = False
+) -> int:
+    """Follow a new run to its end. SIGINT and SIGTERM abort it; SIGHUP only ends this process."""
+    session_id, run_id = request["sessionId"], new_id("run")
+    caught: list[int] = []
+
+    def abort() -> None:
+        with contextlib.suppress(ClinedError):
+            reason = f"the client got {signal.Signals(caught[0]).name}"
+            client.call("run.abort", sessionId=session_id, runId=run_id, reason=reason)
+
+    def on_signal(number: int, frame: object) -> None:
+        caught.append(number)
+        signal.signal(number, signal.SIG_DFL)  # a second one does not wait
+        threading.Thread(target=abort, daemon=True).start()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, on_signal)
+    if client.is_local and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, on_signal)  # a local run cannot outlive its process
+    accepted = submit(client, prompt, request | {"runId": run_id})
+    if late_input:
+        threading.Thread(target=_pass_on_input, args=(client, session_id), daemon=True).start()
+    status = follow(RunWatch(client, session_id, run_id, accepted["sinceSequence"]), view)
+    return 128 + caught[0] if caught else status
+
+
+def _pass_on_input(client: Client, session_id: str) -> None:
+    """Input that comes after the run has started still reaches the model."""
+    try:
+        if (text := stdin.read()).strip():
+            request = {"sessionId": session_id, "delivery": "steer"}
+            submit(client, f"The input for this task has arrived:\n\n{text}", request)
+    except ClinedError as error:
+        complain(str(error))

@@ -1,0 +1,1 @@
+"""The hub: admits commands, appends events, feeds clients and supervises spokes."""

@@ -1,0 +1,189 @@
+"""`session.*`: creating, reading, attaching to and deleting sessions."""
+
+import asyncio
+import contextlib
+import shutil
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+from msgspec import Meta
+
+from clined.core.errors import SessionLockedError, SessionNotFoundError, UsageError
+from clined.core.events import session as ev
+from clined.core.ids import new_session_id, now_ms
+from clined.core.messages import Json
+from clined.core.session import Participant, Session
+from clined.core.spec import Secrets
+from clined.core.transcript import paired
+from clined.host.resolve import resolve_spec
+from clined.hub.commands import Call, command
+from clined.protocol import records
+from clined.protocol.creation import Creation
+from clined.protocol.frames import Payload
+from clined.store.files import private_dir
+from clined.store.projections import Projections
+
+if TYPE_CHECKING:
+    from clined.hub.hub import Hub
+
+
+class Listing(Payload):
+    limit: Annotated[int, Meta(ge=0, le=1_000_000)] = 200
+    root_only: bool = False
+
+
+class Lookup(Payload):
+    text: str
+
+
+class Update(Payload):
+    title: str | None = None
+    prompt: str | None = None
+    metadata: Json | None = None
+
+
+def present_in(hub: "Hub", session_id: str) -> dict[str, Participant]:
+    return {
+        peer.client_id: peer.attached[session_id]
+        for peer in hub.peers
+        if session_id in peer.attached
+    }
+
+
+def describe(hub: "Hub", session: Session) -> Json:
+    shapes = records.session(session, present_in(hub, session.id)), records.snapshot(session)
+    return {"session": shapes[0], "snapshot": shapes[1]}
+
+
+@command("session.create", need="write", payload=Creation)
+async def create(call: Call, creation: Creation) -> Json:
+    hub = call.hub
+    hub.check_admitting()
+    options = creation.run_options()
+    if "cwd" not in options:
+        options["cwd"] = str(private_dir(hub.paths.data / "workspaces" / "chat"))
+    spec = resolve_spec(hub.paths, options, None)
+    try:
+        history = paired(records.parse_messages(creation.initial_messages or []))
+    except msgspec.ValidationError as error:
+        raise UsageError(f"initialMessages: {error}") from None
+    session_id = creation.session_config.session_id or call.named_session or new_session_id()
+    if hub.sessions.exists(session_id):
+        hub.sessions.record(session_id, ev.SessionUpdated(spec=spec))
+    else:
+        created = ev.SessionCreated(spec, call.client_id, creation.interactive, creation.metadata)
+        hub.sessions.record(session_id, created, *map(ev.MessageAdded, history))
+    if (secrets := creation.secrets()) != Secrets():
+        hub.vault.put(session_id, "", secrets)
+    else:
+        hub.vault.discard(session_id)
+    call.peer.attached[session_id] = Participant("creator", now_ms())
+    return describe(hub, hub.sessions.open(session_id))
+
+
+@command("session.resolve", need="read", payload=Lookup)
+async def resolve(call: Call, lookup: Lookup) -> Json:
+    """The whole id, from any unique prefix or suffix."""
+    if (known := call.hub.sessions.live.get(lookup.text)) and known.exists:
+        return {"sessionId": known.id}
+    return {"sessionId": await call.hub.projector.query(lambda p: p.index.resolve(lookup.text))}
+
+
+@command("session.get", need="read")
+async def get(call: Call, _: Payload) -> Json:
+    return describe(call.hub, call.hub.sessions.peek(call.session_id))
+
+
+@command("session.list", need="read", payload=Listing)
+async def list_sessions(call: Call, listing: Listing) -> Json:
+    found = await _newest(call.hub, listing)
+    present: dict[str, dict[str, Participant]] = {}
+    for peer in call.hub.peers:
+        for session_id, participant in peer.attached.items():
+            present.setdefault(session_id, {})[peer.client_id] = participant
+    return {
+        "sessions": [records.session(session, present.get(session.id, {})) for session in found]
+    }
+
+
+@command("session.history", need="read", payload=Listing)
+async def history(call: Call, listing: Listing) -> Json:
+    folder = call.hub.paths.sessions
+    await call.hub.adopt()
+    found = await _newest(call.hub, listing)
+    return {"sessions": [records.history_row(s, f"{folder}/{s.id}.json") for s in found]}
+
+
+async def _newest(hub: "Hub", listing: Listing) -> list[Session]:
+    return await hub.projector.query(
+        lambda p: p.index.newest(listing.limit, roots_only=listing.root_only)
+    )
+
+
+@command("session.messages", need="read")
+async def messages(call: Call, _: Payload) -> Json:
+    session_id = call.session_id
+
+    def read(projections: Projections) -> Json:
+        transcript = projections.log.transcript(session_id)
+        if not transcript.session.exists:
+            raise SessionNotFoundError(f"there is no session {session_id[:120]!r}")
+        return {"sessionId": session_id, "messages": records.messages(transcript.so_far())}
+
+    return await call.hub.projector.query(read)
+
+
+@command("session.update", need="write", payload=Update)
+async def update(call: Call, change: Update) -> Json:
+    session = call.hub.sessions.open(call.session_id)
+    named = {"title": change.title, "prompt": change.prompt}
+    metadata = (change.metadata or {}) | {
+        key: value for key, value in named.items() if value is not None
+    }
+    call.hub.sessions.record(session.id, ev.SessionUpdated(metadata))
+    return {"updated": True, **describe(call.hub, session)}
+
+
+@command("session.attach", need="read")
+async def attach(call: Call, _: Payload) -> Json:
+    """`head` tells a follower where the history ends; `lastEnd`, where its last run did."""
+    hub, session_id = call.hub, call.session_id
+    with contextlib.suppress(SessionLockedError):
+        if call.client_id not in hub.sessions.open(session_id).participants:
+            hub.sessions.record(session_id, ev.ClientAttached(call.client_id, "participant"))
+    session = hub.sessions.peek(session_id)
+    role: ev.Role = "creator" if call.client_id == session.creator else "participant"
+    call.peer.attached[session_id] = Participant(role, now_ms())
+    shape = records.session(session, present_in(hub, session_id))
+    hub.tasks.spawn(hub.projector.query(lambda p: p.snapshots.mend(session_id)))
+    if not hub.recorder.trouble:
+        await hub.recorder.settled()
+    marks = {"head": hub.log.last(session_id), "lastEnd": hub.log.last(session_id, "run.ended")}
+    return {"session": shape, **marks}
+
+
+@command("session.detach", need="read")
+async def detach(call: Call, _: Payload) -> None:
+    call.peer.attached.pop(call.session_id, None)
+
+
+@command("session.delete", need="write")
+async def delete(call: Call, _: Payload) -> Json:
+    return {"deleted": await erase(call.hub, call.session_id)}
+
+
+async def erase(hub: "Hub", session_id: str) -> bool:
+    """End a session's work, and take it out of the log and the projections."""
+    if not hub.sessions.exists(session_id):
+        return False
+    while (session := hub.sessions.open(session_id)).busy or session.spoke:
+        await hub.runs.abort(session_id, "The session was deleted.", queue=True)
+        await asyncio.shield(hub.supervisor.release(session_id))
+    await hub.recorder.settled()
+    await asyncio.sleep(0)  # followers get the run's end before it is erased
+    session = hub.sessions.open(session_id)
+    hub.sessions.record(session_id, ev.SessionErased(session.usage, session.schedule_id))
+    await hub.recorder.settled()
+    await asyncio.to_thread(shutil.rmtree, hub.paths.output(session_id), ignore_errors=True)
+    await hub.projector.query(Projections.catch_up)
+    return True

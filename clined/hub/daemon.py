@@ -1,0 +1,97 @@
+"""A hub as a process: it listens, publishes its record, and stops when asked to."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from clined import __version__
+from clined.core.errors import ConfigError
+from clined.core.ids import iso
+from clined.core.messages import Json
+from clined.host import discovery
+from clined.host.logs import log
+from clined.host.paths import Paths
+from clined.hub import web
+from clined.hub.features import SERVICES
+from clined.hub.hub import Hub
+from clined.hub.listeners import HOST, Listeners, open_listeners
+from clined.protocol import frames
+from clined.protocol.launcher import Launcher
+
+_CHECK_SECONDS = 1.0
+
+
+async def serve(
+    paths: Paths, launcher: Launcher, *, idle_exit: float | None, on_ready: Callable[[], None]
+) -> None:
+    """Run until stopped. The caller holds the hub's lock."""
+    hub = Hub(paths, launcher, SERVICES, local=False)
+    if not hub.log.locks.claim_hub():
+        raise ConfigError(f"a hub under another CLINE_DIR is already running for {paths.data}")
+    hub.loop.set_exception_handler(_log_failure)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        hub.loop.add_signal_handler(number, hub.request_stop, "pause")
+    hub.loop.add_signal_handler(signal.SIGHUP, lambda: None)
+
+    listeners = open_listeners(paths)
+    record = _record(hub, listeners)
+    places = [paths.record, *([paths.stock_record] if listeners.stock_lock else [])]
+    front = web.Web(hub, record)
+    await hub.start()
+    for listener in (listeners.unix, listeners.tcp):
+        await front.listen(listener)
+    for place in places:
+        discovery.publish(place, record)
+    on_ready()
+    hub.tasks.spawn(_keep_watch(hub, record, places, idle_exit))
+
+    mode = await hub.stop_requested
+    front.stop_listening()
+    await hub.stop(mode)
+    for place in places:
+        discovery.withdraw(place, hub.id)
+    if paths.hub_lock.exists():
+        log.info("hub stopped", mode=mode)
+
+
+def _record(hub: Hub, listeners: Listeners) -> Json:
+    """It names no build, and a version that is not a number, so no stock client retires the hub."""
+    port = listeners.tcp.getsockname()[1]
+    versions = ("protocolVersion", "minClientProtocolVersion", "maxClientProtocolVersion")
+    return {
+        "hubId": hub.id,
+        **dict.fromkeys(versions, frames.VERSION),
+        "coreVersion": f"clined-{__version__}",
+        "authToken": hub.access.owner_token,
+        "host": HOST,
+        "port": port,
+        "url": f"ws://{HOST}:{port}{web.PATH}",
+        "socketPath": listeners.unix.getsockname(),
+        "pid": os.getpid(),
+        **dict.fromkeys(("startedAt", "updatedAt"), iso(hub.started)),
+    }
+
+
+async def _keep_watch(hub: Hub, record: Json, places: list[Path], idle_exit: float | None) -> None:
+    await asyncio.sleep(0.1)  # the first entry imports structlog; the first client goes ahead
+    log.info("hub started", version=__version__, url=record["url"], pid=record["pid"])
+    needed = time.monotonic()
+    while hub.paths.hub_lock.exists():  # without it, the data folder was removed
+        for place in places:
+            if not place.exists():  # installing stock Cline renames its record
+                with contextlib.suppress(OSError):
+                    discovery.publish(place, record)
+        if hub.peers or not hub.idle or any(service.keeps_hub_up for service in hub.services):
+            needed = time.monotonic()
+        elif idle_exit is not None and time.monotonic() > needed + idle_exit:
+            break
+        await asyncio.sleep(_CHECK_SECONDS)
+    hub.request_stop("pause")
+
+
+def _log_failure(loop: asyncio.AbstractEventLoop, context: Json) -> None:
+    log.error(context["message"], exc_info=context.get("exception"))

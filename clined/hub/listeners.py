@@ -1,0 +1,56 @@
+"""The hub's sockets, and its claim to the port on which stock Cline clients look for it."""
+
+import os
+import socket
+from dataclasses import dataclass
+
+import apsw
+
+from clined.core.errors import ConfigError
+from clined.host.discovery import DEFAULT_PORT
+from clined.host.paths import Paths
+from clined.store.database import connect
+
+HOST = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Listeners:
+    unix: socket.socket
+    tcp: socket.socket
+    stock_lock: apsw.Connection | None  # held if this is the machine's hub
+
+
+def open_listeners(paths: Paths) -> Listeners:
+    """If the usual port or stock Cline's lock is taken, listen on a free port and hold neither."""
+    paths.hub_socket.unlink(missing_ok=True)
+    unix = socket.create_server(
+        str(paths.hub_socket), family=socket.AF_UNIX, backlog=socket.SOMAXCONN
+    )
+    paths.hub_socket.chmod(0o600)
+    port = _wanted_port()
+    if lock := _lock_out_stock(paths):
+        try:
+            return Listeners(unix, socket.create_server((HOST, port)), lock)
+        except OSError:
+            lock.close()
+    return Listeners(unix, socket.create_server((HOST, 0)), None)
+
+
+def _wanted_port() -> int:
+    text = os.environ.get("CLINE_HUB_PORT") or str(DEFAULT_PORT)
+    if not text.isdecimal() or int(text) > 65535:
+        raise ConfigError(f"CLINE_HUB_PORT is {text!r}: set it to a port number")
+    return int(text)
+
+
+def _lock_out_stock(paths: Paths) -> apsw.Connection | None:
+    """A stock hub holds an exclusive transaction on this empty database for life."""
+    lock = connect(paths.stock_record.with_name("production.json.instance.lock"))
+    lock.set_busy_timeout(0)
+    try:
+        lock.execute("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE").fetchall()
+    except apsw.Error:
+        lock.close()
+        return None
+    return lock

@@ -1,0 +1,118 @@
+"""Admission: which sessions get a spoke, and when.
+
+Sessions are served in the order they asked, up to a cap. One spare spoke is kept ready, and a
+few that have no work linger for a follow-up; those yield to any session that waits.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from clined.hub.downlink import Downlink
+from clined.protocol.launcher import Launcher
+
+MAX_LINGERING = 2
+LINGER_SECONDS = 60.0
+_REFILL_SECONDS = 0.02  # lets the run that took the spare make its first request undisturbed
+_LAUNCH_SECONDS = 3.0  # after which a launch is presumed lost with its fork server
+
+
+class Pool:
+    def __init__(
+        self,
+        launcher: Launcher,
+        capacity: int,
+        *,
+        keep_spare: bool,
+        assign: Callable[[str, Downlink], None],
+        release: Callable[[str], object],
+    ) -> None:
+        self.capacity = capacity
+        self.waiting: dict[str, str] = {}  # session to provider, oldest first
+        self.seated: set[str] = set()
+        self._lingering: dict[str, float] = {}
+        self._launcher = launcher
+        self._keep_spare = keep_spare
+        self._assign, self._release = assign, release
+        self._spares: list[Downlink] = []
+        self._launching = 0
+        self._progressed = 0.0
+        self._open = False
+
+    def start(self) -> None:
+        self._open = True
+        self._admit()
+
+    def close(self) -> None:
+        self._open = False
+        while self._spares:
+            self._spares.pop().dismiss()
+
+    def request(self, session_id: str, provider: str) -> None:
+        if session_id not in self.waiting:
+            self.waiting[session_id] = provider
+            self._admit()
+
+    def working(self, session_id: str) -> None:
+        self.seated.add(session_id)
+        self._lingering.pop(session_id, None)
+
+    def resting(self, session_id: str) -> None:
+        if session_id not in self._lingering:
+            self._lingering[session_id] = time.monotonic()
+            self._admit()
+
+    def leave(self, session_id: str) -> None:
+        """The session has no spoke any more, and wants none."""
+        self.waiting.pop(session_id, None)
+        self._lingering.pop(session_id, None)
+        if session_id in self.seated:
+            self.seated.remove(session_id)
+            asyncio.get_running_loop().call_soon(self._admit)
+
+    def arrived(self, spoke: Downlink) -> None:
+        self._launching, self._progressed = max(self._launching - 1, 0), time.monotonic()
+        if spoke.outdated or not self._open or (self._spares and not self.waiting):
+            spoke.dismiss()
+        else:
+            self._spares.append(spoke)
+            self._admit()
+
+    def lost(self, spoke: Downlink) -> None:
+        if spoke in self._spares:
+            self._spares.remove(spoke)
+
+    def tick(self) -> None:
+        now = time.monotonic()
+        if self._launching and self.waiting and now > self._progressed + _LAUNCH_SECONDS:
+            self._launching = 0
+        for session_id, since in list(self._lingering.items()):
+            if now > since + LINGER_SECONDS:
+                self._release(session_id)
+        self._admit()
+
+    def _admit(self) -> None:
+        if not self._open:
+            return
+        while self._lingering and (
+            len(self._lingering) > MAX_LINGERING
+            or len(self.seated) + len(self.waiting) > self.capacity
+        ):
+            self._release(next(iter(self._lingering)))
+        while self._spares and self.waiting and len(self.seated) < self.capacity:
+            del self.waiting[session_id := next(iter(self.waiting))]
+            self.seated.add(session_id)
+            self._assign(session_id, self._spares.pop())
+        admissible = min(len(self.waiting), self.capacity - len(self.seated))
+        for provider in list(self.waiting.values())[self._launching : max(admissible, 0)]:
+            self._launch(provider)
+        if self._keep_spare and not self._spares and not self._launching:
+            asyncio.get_running_loop().call_later(_REFILL_SECONDS, self._refill)
+
+    def _refill(self) -> None:
+        if self._open and not self._spares and not self._launching:
+            self._launch(None)
+
+    def _launch(self, provider: str | None) -> None:
+        self._launching, self._progressed = self._launching + 1, time.monotonic()
+        self._launcher.launch(provider)
