@@ -19,7 +19,7 @@ from clined.host.paths import Paths
 
 def main() -> None:
     gc.disable()  # a collection would only copy pages that the spokes could share
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, _reap)
     paths = Paths()
     log.write_to(paths.hub_log)
 
@@ -45,6 +45,12 @@ def main() -> None:
                 run_spoke(paths)
     if revival is not None and paths.hub_lock.exists():
         daemons.spawn_hub(paths, *revival)
+
+
+def _reap(number: int, frame: object) -> None:
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def _usual_provider(paths: Paths) -> str:
