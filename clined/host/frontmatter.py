@@ -1,0 +1,65 @@
+"""Markdown that may open with YAML front matter. An error names the file, line and cause."""
+
+import re
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from clined.core.errors import ConfigError
+from clined.core.messages import Json
+from clined.host.settings import read_text
+
+T = TypeVar("T")
+
+_OPENING = re.compile(r"\s*---[ \t]*\n")
+_CLOSING = re.compile(r"^---[ \t]*$", re.M)
+_FIELD = re.compile(r"`\$\.([^.\[`]+)|unknown field `(.+?)`")
+
+
+def read(path: Path, shape: type[T]) -> tuple[T, str]:
+    """A file's front matter as a `shape`, and the text after it."""
+    return parse(read_text(path), shape, path)
+
+
+def parse(text: str, shape: type[T], source: object) -> tuple[T, str]:
+    """Keys match the fields of `shape` in any letter case. Dates stay the text they were written
+    as, and a key without a value counts as left out."""
+    fields: Json = {}
+    head, first_line = "", 1
+    if opening := _OPENING.match(text):
+        first_line += opening[0].count("\n")
+        if not (closing := _CLOSING.search(text, opening.end())):
+            raise ConfigError(
+                f"{source}, line {first_line - 1}: the front matter has no closing `---` line"
+            )
+        head, text = text[opening.end() : closing.start()], text[closing.end() :]
+        fields = _load(head, source, first_line)
+    names = {name.lower(): name for name in getattr(shape, "__struct_encode_fields__", ())}
+    fields = {names.get(key.lower(), key): v for key, v in fields.items() if v is not None}
+    try:
+        return msgspec.convert(fields, shape, strict=False), text.strip()
+    except msgspec.ValidationError as error:
+        field = _FIELD.search(str(error))
+        key = field and re.search(rf"^{re.escape(field[1] or field[2])}\s*:", head, re.M | re.I)
+        line = first_line + head.count("\n", 0, key.start()) if key else 1
+        raise ConfigError(f"{source}, line {line}: {error}") from None
+
+
+def _load(head: str, source: object, first_line: int) -> Json:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        pass
+
+    Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+    try:
+        fields = yaml.load(head, Loader) or {}
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        line = first_line + (mark.line if mark else 0)
+        raise ConfigError(f"{source}, line {line}: not valid YAML ({cause})") from None
+    if not isinstance(fields, dict):
+        raise ConfigError(f"{source}, line {first_line}: front matter must be `key: value` lines")
+    return {str(key): value for key, value in fields.items()}
