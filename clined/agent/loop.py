@@ -67,6 +67,8 @@ class AgentLoop:
             return ending
         if run.retry_at and run.retry_at > now_ms():
             return ev.RunWaited(wakes, until=run.retry_at)
+        if journal.transcript.messages[-1].role == "assistant":  # a request cannot end so
+            journal.stage(ev.NoteAdded("Go on."))
         system = system_prompt(
             run.spec, [extension.instructions() for extension in self._extensions]
         )

@@ -220,3 +220,8 @@ def _blocks(reply, turn):
         text = input if isinstance(input, str) else json.dumps(input)
         start = {"type": "tool_use", "id": f"toolu_{turn}_{number}", "name": name, "input": {}}
         yield start, [{"type": "input_json_delta", "partial_json": half} for half in _halves(text)]
+
+
+def held(name="go"):
+    """A call that counts its effects in `fx`, and runs until the test creates the file `name`."""
+    return shell(f"echo start >> fx; until [ -e {name} ]; do sleep 0.02; done; echo end >> fx")

@@ -14,7 +14,12 @@ class Wire:
         self.id = client_id or f"wire-{os.urandom(4).hex()}"
         offer = f"cline-hub-auth.{token or record['authToken']}"
         self.socket = connect(
-            record["url"], subprotocols=[offer], max_size=None, proxy=None, close_timeout=0.1
+            record["url"],
+            subprotocols=[offer],
+            max_size=None,
+            proxy=None,
+            close_timeout=0.1,
+            legacy=True,
         )
         self.frames = []  # every envelope, in the order received
         self._numbers = itertools.count()

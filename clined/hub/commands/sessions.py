@@ -43,11 +43,12 @@ class Update(Payload):
 
 
 def present_in(hub: "Hub", session_id: str) -> dict[str, Participant]:
-    return {
-        peer.client_id: peer.attached[session_id]
+    found = (
+        (peer.client_id, peer.attached[session_id])
         for peer in hub.peers
         if session_id in peer.attached
-    }
+    )
+    return dict(sorted(found, key=lambda entry: (entry[1].role != "creator", entry[1].attached)))
 
 
 def describe(hub: "Hub", session: Session) -> Json:
