@@ -11,6 +11,7 @@ import apsw
 from clined.store.files import private_dir
 
 BUSY_TIMEOUT_MS = 30_000
+_STEP_PAGES = 1024
 _SHRINK_TIMEOUT_MS = 500  # writers wait while it does
 
 
@@ -66,6 +67,15 @@ def shrink(db: apsw.Connection) -> bool:
         return False
     finally:
         db.set_busy_timeout(BUSY_TIMEOUT_MS)
+
+
+def copy(source: apsw.Connection, target: apsw.Connection) -> Iterator[tuple[int, int]]:
+    """Replace `target` by one state of `source`. Yields the pages done, and their total."""
+    with source:
+        scalar(source, "SELECT count(*) FROM sqlite_schema")  # or each write restarts the copy
+        with target.backup("main", source, "main") as backup:
+            while not backup.step(_STEP_PAGES):
+                yield backup.page_count - backup.remaining, backup.page_count
 
 
 def remove(path: Path) -> None:

@@ -17,6 +17,15 @@ def open_private(path: Path, flags: int = os.O_RDWR) -> int:
     return os.open(path, flags | os.O_CREAT, 0o600)
 
 
+def flush(path: Path) -> None:
+    """Put a file's content, or a folder's names, on disk."""
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
+
+
 def write_private(path: Path, data: bytes, *, durable: bool = False) -> None:
     """Replace `path` in one step, so that no reader sees part of it."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")

@@ -27,6 +27,7 @@ from clined.store.migrations import migrate
 
 STRIDE = 16  # an event's wire views take its sequence plus 0 to 15
 END = 2**63 - 1
+TOMBSTONE = "session.erased"
 COLUMNS = "sequence, stream, number, kind, time, epoch, frame, checksum, body"
 
 _PAGE_ROWS = 200
