@@ -21,6 +21,7 @@ COMMANDS = {
     "deny": "approvals:deny",
     "answer": "approvals:answer",
     "history": "history:history",
+    "backup": "store:backup",
     "hub": "hub:hub",
     "auth": "auth:auth",
 }
