@@ -4,9 +4,11 @@ from clined.agent import providers
 from clined.agent.extension import Context, Extension
 from clined.agent.loop import AgentLoop
 from clined.agent.tools.builtin import BuiltinTools
+from clined.agent.worktrees import Worktrees
 
 # Calls are reviewed in this order, and a later tool replaces an earlier one of the same name.
 EXTENSIONS: list[type[Extension]] = [
+    Worktrees,  # first: the others read the workspace
     BuiltinTools,
 ]
 

@@ -79,6 +79,7 @@ class AgentLoop:
         return {tool.name: tool for tool in offered if self.context.spec.offers(tool.name)}
 
     def _take_steering(self) -> None:
+        self._journal.stage(*map(ev.NoteAdded, self._journal.run.news))
         for prompt in list(self._journal.session.queue.values()):
             if prompt.delivery == "steer":
                 self._journal.stage(PromptJoined(prompt.run_id, prompt.text, prompt.images))

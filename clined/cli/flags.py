@@ -31,6 +31,7 @@ _FLAGS = [
         help="How a full context is shortened.",
     ),
     click.option("-c", "--cwd", metavar="DIR", help="Work in this directory."),
+    click.option("--worktree", is_flag=True, default=None, help="Work in a new git worktree."),
     click.option("-a", "--act", is_flag=True, help="All tools. This is the default mode."),
     click.option("-p", "--plan", is_flag=True, help="Investigate without changing files."),
     click.option("-y", "--yolo", is_flag=True, help="Act without teams, sub-agents or questions."),

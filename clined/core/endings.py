@@ -2,8 +2,6 @@
 
 from clined.core.events import Event
 from clined.core.events import run as ev
-from clined.core.events.session import PromptAccepted
-from clined.core.ids import new_id
 from clined.core.run import Run
 
 UNKNOWN_OUTCOME = (
@@ -90,10 +88,7 @@ def orphaned(run: Run) -> list[Event]:
     for hold in run.holds.values():
         if hold.in_spoke:
             text = f"Background work was cut off, and its outcome is unknown: {hold.label}"
-            events += [
-                PromptAccepted(new_id("run"), text, delivery="steer", spec=run.spec),
-                ev.HoldReleased(hold.hold_id),
-            ]
+            events.append(ev.HoldReleased(hold.hold_id, text))
     return events
 
 

@@ -115,6 +115,10 @@ class DamagedLogError(StoreError):
     code = "log_damaged"
 
 
+class GitError(ClinedError):
+    code = "git_failed"
+
+
 class ModelError(ClinedError):
     """A model call failed in a way that repeating it will not mend."""
 

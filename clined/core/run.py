@@ -36,6 +36,7 @@ class Run(Struct, kw_only=True):
     answered: bool = False  # the model has had the last word
     ending: ev.Ending | None = None
     holds: dict[str, ev.HoldTaken] = {}
+    news: list[str] = []  # from released holds, until it is added as a note
 
     usage: Usage = Usage()
     child_usage: Usage = Usage()
@@ -101,10 +102,13 @@ class Run(Struct, kw_only=True):
             case ev.HoldTaken():
                 self.holds[event.hold_id] = event
             case ev.HoldReleased():
-                self.holds.pop(event.hold_id, None)
+                if self.holds.pop(event.hold_id, None) and event.news:
+                    self.news.append(event.news)
                 self.wakes += 1
             case ev.NoteAdded():
                 self.answered = False
+                if event.text in self.news:
+                    self.news.remove(event.text)
             case ev.UsageCharged(child_id=None):
                 self.usage += event.usage
             case ev.UsageCharged():

@@ -18,6 +18,15 @@ class ToolPolicy(Struct, frozen=True, omit_defaults=True, rename="camel"):
     auto_approve: bool | None = None
 
 
+class Checkout(Struct, frozen=True):
+    """A git worktree that clined made."""
+
+    root: str
+    source: str  # the working tree at whose HEAD it began
+    origin: str  # the user's own working tree, of which `source` may itself be a worktree
+    branch: str | None = None
+
+
 class RunSpec(Struct, frozen=True, kw_only=True):
     """Every setting of one run, resolved, so that recovery drops no guard."""
 
@@ -30,6 +39,8 @@ class RunSpec(Struct, frozen=True, kw_only=True):
 
     cwd: str = ""
     workspace: str = ""
+    worktree: bool = False  # asks for one, as a session is created: see `in_worktree`
+    checkout: Checkout | None = None
     path: str | None = None
     locale: dict[str, str] = {}
     umask: Annotated[int, Meta(ge=0, le=0o777)] = 0o022

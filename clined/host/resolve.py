@@ -30,7 +30,9 @@ def resolve_spec(
         raise ConfigError(f"provider {spec.provider} has no model set: pass -m")
     if spec.base_url:
         check_url(spec.base_url)
-    if not os.path.isabs(spec.cwd) or not os.path.isdir(spec.cwd):
+    if spec.checkout and not f"{spec.cwd}/".startswith(f"{spec.checkout.root}/"):
+        spec = structs.replace(spec, checkout=None)
+    if not spec.checkout and not (os.path.isabs(spec.cwd) and os.path.isdir(spec.cwd)):
         raise ConfigError(f"{spec.cwd!r} is not a directory on the hub's machine: pass one with -c")
     spec = structs.replace(spec, workspace=spec.workspace or spec.cwd)
     if environment is None:

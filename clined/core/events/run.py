@@ -175,7 +175,11 @@ class HoldTaken(Event, frozen=True, tag="hold.taken"):
 
 
 class HoldReleased(Event, frozen=True, tag="hold.released"):
+    """The model is told `news` before the run can complete. Unlike a steering prompt, news that
+    is still untold when the run is stopped does not start another."""
+
     hold_id: str
+    news: str = ""
 
 
 class NoteAdded(Event, frozen=True, tag="note.added"):

@@ -4,7 +4,7 @@ import asyncio
 import re
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta, field, structs
 
 from clined.core.errors import InvalidInputError
 from clined.core.events import Record
@@ -15,6 +15,7 @@ from clined.core.messages import Image, Json
 from clined.core.session import Participant, Session
 from clined.core.spec import Secrets
 from clined.host.resolve import resolve_spec
+from clined.host.worktree import in_worktree
 from clined.hub.commands import Call, command
 from clined.hub.service import Service
 from clined.protocol import records
@@ -95,6 +96,8 @@ def _admit(
 ) -> tuple[ev.PromptAccepted, Secrets]:
     """Check a prompt for `session`, which need not be stored yet."""
     hub, options = call.hub, prompt.run_options()
+    if options.get("worktree"):
+        raise InvalidInputError("only a new session can be given a worktree: leave out --id")
     changes = options or prompt.environment is not None
     spec = resolve_spec(hub.paths, options, prompt.environment, session.spec) if changes else None
     request_id = None if isinstance(prompt, Submission) else call.request_id
@@ -140,7 +143,9 @@ async def enqueue(call: Call, prompt: Submission) -> Json:
     since = hub.log.head()
     if prompt.create and not hub.sessions.exists(session_id):
         spec = resolve_spec(hub.paths, prompt.run_options(), prompt.environment)
-        admitted = _admit(call, Session(id=session_id, spec=spec), prompt, "enqueue")
+        spec = in_worktree(spec, hub.paths, session_id) if spec.worktree else spec
+        first = structs.replace(prompt, options={})  # they are the session's now
+        admitted = _admit(call, Session(id=session_id, spec=spec), first, "enqueue")
         created = ev.SessionCreated(spec, call.client_id, metadata=prompt.metadata)
         session = hub.sessions.create(session_id, created)
         call.peer.attached[session_id] = Participant("creator", now_ms())

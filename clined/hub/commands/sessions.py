@@ -10,12 +10,13 @@ from msgspec import Meta
 
 from clined.core.errors import SessionLockedError, SessionNotFoundError, UsageError
 from clined.core.events import session as ev
-from clined.core.ids import new_session_id, now_ms
+from clined.core.ids import checked_session_id, new_session_id, now_ms
 from clined.core.messages import Json
 from clined.core.session import Participant, Session
 from clined.core.spec import Secrets
 from clined.core.transcript import paired
 from clined.host.resolve import resolve_spec
+from clined.host.worktree import in_worktree
 from clined.hub.commands import Call, command
 from clined.protocol import records
 from clined.protocol.creation import Creation
@@ -69,6 +70,8 @@ async def create(call: Call, creation: Creation) -> Json:
     except msgspec.ValidationError as error:
         raise UsageError(f"initialMessages: {error}") from None
     session_id = creation.session_config.session_id or call.named_session or new_session_id()
+    if spec.worktree:
+        spec = in_worktree(spec, hub.paths, checked_session_id(session_id))
     if hub.sessions.exists(session_id):
         hub.sessions.record(session_id, ev.SessionUpdated(spec=spec))
     else:
