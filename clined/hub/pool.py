@@ -1,14 +1,18 @@
 """Admission: which sessions get a spoke, and when.
 
-Sessions are served in the order they asked, up to a cap. One spare spoke is kept ready, and a
-few that have no work linger for a follow-up; those yield to any session that waits.
+Up to a cap, each gets one at once. Beyond it workspaces take turns, and within a workspace so do
+the families of sessions, so that no batch, team or schedule starves the rest. One spare spoke is
+kept ready, and a few that have no work linger for a follow-up; those yield to any that waits.
 """
 
 import asyncio
+import itertools
 import time
 from collections.abc import Callable
 
+from clined.core.session import Session
 from clined.hub.downlink import Downlink
+from clined.hub.fairness import FairQueue
 from clined.protocol.launcher import Launcher
 
 MAX_LINGERING = 2
@@ -29,6 +33,7 @@ class Pool:
     ) -> None:
         self.capacity = capacity
         self.waiting: dict[str, str] = {}  # session to provider, oldest first
+        self._turns = FairQueue()
         self.seated: set[str] = set()
         self._lingering: dict[str, float] = {}
         self._launcher = launcher
@@ -48,9 +53,11 @@ class Pool:
         while self._spares:
             self._spares.pop().dismiss()
 
-    def request(self, session_id: str, provider: str) -> None:
-        if session_id not in self.waiting:
-            self.waiting[session_id] = provider
+    def request(self, session: Session, provider: str) -> None:
+        if session.id not in self.waiting:
+            self.waiting[session.id] = provider
+            family = session.parent_id or session.schedule_id or ""
+            self._turns.add(session.id, session.spec.workspace, family)
             self._admit()
 
     def working(self, session_id: str) -> None:
@@ -65,6 +72,7 @@ class Pool:
     def leave(self, session_id: str) -> None:
         """The session has no spoke any more, and wants none."""
         self.waiting.pop(session_id, None)
+        self._turns.discard(session_id)
         self._lingering.pop(session_id, None)
         if session_id in self.seated:
             self.seated.remove(session_id)
@@ -100,11 +108,13 @@ class Pool:
         ):
             self._release(next(iter(self._lingering)))
         while self._spares and self.waiting and len(self.seated) < self.capacity:
-            del self.waiting[session_id := next(iter(self.waiting))]
+            del self.waiting[session_id := self._turns.take()]
             self.seated.add(session_id)
             self._assign(session_id, self._spares.pop())
         admissible = min(len(self.waiting), self.capacity - len(self.seated))
-        for provider in list(self.waiting.values())[self._launching : max(admissible, 0)]:
+        for provider in itertools.islice(
+            self.waiting.values(), self._launching, max(admissible, 0)
+        ):
             self._launch(provider)
         if self._keep_spare and not self._spares and not self._launching:
             asyncio.get_running_loop().call_later(_REFILL_SECONDS, self._refill)
