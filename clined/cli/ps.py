@@ -20,10 +20,12 @@ def ps(call: Invocation) -> None:
             session["state"],
             duration(now_ms() - session["startedAt"]),
             str(session["turns"]),
+            "-" if session["memoryBytes"] is None else f"{session['memoryBytes'] / 2**20:.0f}M",
+            "-" if session["cpuSeconds"] is None else f"{session['cpuSeconds']:.1f}s",
             f"${session['cost']:.2f}",
             one_line(session["title"], 50),
         )
         for session in sessions
     ]
-    header = ("SESSION", "STATE", "TIME", "TURNS", "COST", "TITLE")
+    header = ("SESSION", "STATE", "TIME", "TURNS", "MEMORY", "CPU", "COST", "TITLE")
     call.report(sessions, table(header, rows) if rows else "Nothing is running.")

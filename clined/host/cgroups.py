@@ -1,6 +1,7 @@
 """Reading and writing cgroup v2 files. A cgroup may vanish at any moment, and then reads as 0."""
 
 import contextlib
+import os
 from pathlib import Path
 
 ROOT = Path("/sys/fs/cgroup")
@@ -14,6 +15,16 @@ def of(pid: int) -> Path | None:
     return None
 
 
+def of_user() -> Path:
+    """The cgroup of this user's service manager."""
+    return ROOT / "user.slice" / f"user-{os.getuid()}.slice" / f"user@{os.getuid()}.service"
+
+
+def delegated() -> set[str]:
+    """The controllers with which this user's service manager can set limits."""
+    return set(read(of_user() / "cgroup.controllers").split())
+
+
 def scope_suffix(pid: int) -> str:
     """How the name of a spoke's scope ends. A clined that a tool runs has another pid."""
     return f"-{pid}.scope"
@@ -24,7 +35,7 @@ def scope_of(pid: int) -> Path | None:
     own = of(pid)
     for folder in (own, own.parent) if own else ():
         if folder.name.startswith("clined-") and folder.name.endswith(scope_suffix(pid)):
-            return folder
+            return folder if folder.is_dir() else None
     return None
 
 
@@ -46,7 +57,13 @@ def counter(file: Path, key: str) -> int:
     return int(dict(line.split() for line in read(file).splitlines()).get(key, 0))
 
 
+def members(folder: Path) -> list[int]:
+    """The processes in a cgroup or below it."""
+    files = (Path(below, "cgroup.procs") for below, _, _ in os.walk(folder))
+    return [int(pid) for file in files for pid in read(file).split()]
+
+
 def kill(folder: Path) -> None:
     """SIGKILL all that is in a cgroup or below it, with no race against forks."""
-    with contextlib.suppress(FileNotFoundError):
+    with contextlib.suppress(OSError):
         (folder / "cgroup.kill").write_text("1")

@@ -14,13 +14,17 @@ import itertools
 import os
 import shutil
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-from clined.host import cgroups
+from clined.host import cgroups, processes
+from clined.host.logs import log
 
 AGENT_TASKS = 64  # of a scope's task limit, which no command can take
+
+_DYING_SECONDS = 5.0
 
 # The command enters its cgroup by itself, which leaves `subprocess` free to use vfork.
 _ENTER = 'echo 0 >"$0/cgroup.procs" && echo 1000 >/proc/self/oom_score_adj && exec -- "$@"'
@@ -30,14 +34,14 @@ class Confinement:
     """One command, with all that it starts. Closing it ends nothing."""
 
     def __init__(self) -> None:
-        self._scope = _scope
-        self._folder = _scope.add() if _scope else None
+        self._scope = _own_scope()
+        self._folder = self._scope.add() if self._scope else None
 
     def wrap(self, argv: Sequence[str]) -> list[str]:
         """The command line to start instead. It keeps its pid, and goes outside any sandbox's."""
         if not self._scope:
             return list(argv)
-        return [self._scope.bash, "-p", "-c", _ENTER, str(self._folder), *argv]
+        return [shutil.which("bash") or "/bin/bash", "-p", "-c", _ENTER, str(self._folder), *argv]
 
     def explain(self, status: int) -> str | None:
         """For the model, once the command has exited: which limit ended it, if one did."""
@@ -58,7 +62,6 @@ class Scope:
     """A spoke's delegated cgroup."""
 
     def __init__(self, folder: Path) -> None:
-        self.bash = shutil.which("bash") or "/bin/bash"
         self._folder = folder
         self._tools = folder / "tools"
         self._numbers = itertools.count(1)
@@ -70,11 +73,14 @@ class Scope:
         self._explained: set[Path] = set()
         self._untold: list[str] = []
 
-    def divide(self) -> None:
+    def _divide(self) -> None:
         """Controllers can be handed down only by a cgroup that holds no process itself."""
         if not self._tools.exists():
-            (self._folder / "agent").mkdir()
-            (self._folder / "agent" / "cgroup.procs").write_text(str(os.getpid()))
+            (agent := self._folder / "agent").mkdir(exist_ok=True)
+            while pids := cgroups.read(self._folder / "cgroup.procs").split():
+                for pid in pids:
+                    with contextlib.suppress(ProcessLookupError):
+                        (agent / "cgroup.procs").write_text(pid)
             self._tools.mkdir()
             offered = cgroups.read(self._folder / "cgroup.controllers").split()
             wanted = " ".join(f"+{name}" for name in ("memory", "pids") if name in offered)
@@ -85,6 +91,7 @@ class Scope:
 
     def add(self) -> Path:
         with self._lock:
+            self._divide()
             self.patrol()
             (command := self._tools / str(next(self._numbers))).mkdir()
             with contextlib.suppress(PermissionError):  # there is no memory controller
@@ -105,6 +112,8 @@ class Scope:
             told, self._untold = told + self._untold, []
             if cause:
                 self._explained.add(command)
+                self._reap(command)
+                log.warning("a command hit a limit", cause=cause)
             return " ".join(told) or None
 
     def patrol(self) -> None:
@@ -116,9 +125,11 @@ class Scope:
                 self._refusals = seen
                 self._cull(seen.keys() - {self._tools})
             for command in list(self._released):
-                if not cgroups.counter(command / "cgroup.events", "populated"):
+                if not _populated(command):
                     cause = self._cause(command, failed=False)
                     if cause and command not in self._explained:
+                        self._reap(command)
+                        log.warning("a command hit a limit", cause=cause)
                         self._untold.append(f"What an earlier command left running {cause}")
                     self._forget(command)
 
@@ -129,6 +140,16 @@ class Scope:
         if tasks and sum(tasks.values()) * 2 > cgroups.number(self._tools / "pids.max"):
             self._culled.add(largest := max(tasks, key=tasks.__getitem__))
             cgroups.kill(largest)
+            deadline = time.monotonic() + _DYING_SECONDS
+            while _populated(largest) and time.monotonic() < deadline:
+                time.sleep(0.01)
+
+    def _reap(self, command: Path) -> None:
+        """Its orphans fall to the spoke, and count as tasks until they are collected."""
+        for pid in processes.zombie_children():
+            if cgroups.of(pid) == command:
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(pid, os.WNOHANG)
 
     def _cause(self, command: Path, *, failed: bool) -> str | None:
         if cgroups.counter(command / "memory.events", "oom_kill"):
@@ -150,17 +171,19 @@ class Scope:
             group.discard(command)
 
 
-_scope: Scope | None = None
+def _populated(folder: Path) -> bool:
+    return bool(cgroups.counter(folder / "cgroup.events", "populated"))
 
 
-def adopt() -> None:
-    """In a spoke, once the hub has placed it under a run's limits."""
-    global _scope
-    if folder := cgroups.scope_of(os.getpid()):
-        _scope = _scope or Scope(folder)
-        _scope.divide()
+_scopes: dict[Path, Scope] = {}
+
+
+def _own_scope() -> Scope | None:
+    """Looked up each time, as a spoke that systemd's hub takes over gets its scope late."""
+    folder = cgroups.scope_of(os.getpid())
+    return _scopes.setdefault(folder, Scope(folder)) if folder else None
 
 
 def patrol() -> None:
-    if _scope:
-        _scope.patrol()
+    for scope in list(_scopes.values()):
+        scope.patrol()

@@ -38,6 +38,11 @@ def hub_is_locked(paths: Paths) -> bool:
     return False
 
 
+def keep_file(paths: Paths) -> Path:
+    """While it exists the hub was asked for by name, and does not exit for being idle."""
+    return paths.hub_lock.with_suffix(".keep")
+
+
 def token(paths: Paths) -> str:
     """The owner's token. It outlives the hub, as clients with a fixed endpoint never re-read it."""
     try:

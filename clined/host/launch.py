@@ -1,5 +1,6 @@
 """Starting the hub. Of any number who try at once, one starts it and all find it."""
 
+import signal
 import socket
 import subprocess
 import time
@@ -8,21 +9,46 @@ from clined.core.errors import HubRunningError, HubUnavailableError
 from clined.core.messages import Json
 from clined.host import daemons, discovery, processes
 from clined.host.paths import Paths
+from clined.host.systemd import manager
+from clined.store.files import write_private
 
 _START_SECONDS = 120
 
 
 def start_hub(paths: Paths, *, idle_exit: float | None = None) -> Json:
-    """Return the record of a hub that is ready, starting one if need be."""
+    """Return the record of a hub that is ready, starting one if need be.
+
+    Without `idle_exit` it stays up from now on, even if it was started with one.
+    """
+    managed = manager.serves(paths)
+    if managed:
+        manager.start()
+    elif idle_exit is None:
+        write_private(discovery.keep_file(paths), b"")
     deadline = time.monotonic() + _START_SECONDS
     while time.monotonic() < deadline:
         if not discovery.hub_is_locked(paths):
-            _spawn(paths, [] if idle_exit is None else ["--idle-exit", str(idle_exit)])
+            if managed:
+                manager.start()
+            else:
+                _spawn(paths, [] if idle_exit is None else ["--idle-exit", str(idle_exit)])
         elif (record := discovery.read_record(paths.record)) and _listens(record):
             return record
         else:
             time.sleep(0.01)
     raise HubUnavailableError(f"the hub does not answer: see {paths.hub_log}")
+
+
+def displace_hub(paths: Paths) -> None:
+    """Make the hub that runs, if any, leave its runs going for the next one, and exit."""
+    deadline = time.monotonic() + _START_SECONDS
+    while discovery.hub_is_locked(paths) and time.monotonic() < deadline:
+        record = discovery.read_record(paths.record)
+        if record and _listens(record) and (hub := processes.identify(record["pid"])):
+            processes.send(hub, signal.SIGUSR1)
+            while processes.alive(hub) and time.monotonic() < deadline:
+                time.sleep(0.01)
+        time.sleep(0.01)
 
 
 def _listens(record: Json) -> bool:

@@ -60,15 +60,25 @@ def _pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
-def descendants(pid: int) -> set[ProcessId]:
+def family() -> dict[int, list[int]]:
+    """Every process's children."""
     children: dict[int, list[int]] = {}
     for other in _pids():
         if fields := stat_fields(other):
             children.setdefault(int(fields[1]), []).append(other)
+    return children
+
+
+def below(pid: int, children: dict[int, list[int]]) -> list[int]:
+    """A process's descendants, which are taken out of `children`."""
     found = list(children.get(pid, ()))
     for child in found:
         found += children.pop(child, ())
-    return set(filter(None, map(identify, found)))
+    return found
+
+
+def descendants(pid: int) -> set[ProcessId]:
+    return set(filter(None, map(identify, below(pid, family()))))
 
 
 def marked(marker: str) -> set[ProcessId]:

@@ -3,12 +3,14 @@
 import os
 import socket
 from dataclasses import dataclass
+from pathlib import Path
 
 import apsw
 
 from clined.core.errors import ConfigError
 from clined.host.discovery import DEFAULT_PORT
 from clined.host.paths import Paths
+from clined.host.systemd.service import passed_sockets
 from clined.store.database import connect
 
 HOST = "127.0.0.1"
@@ -22,19 +24,28 @@ class Listeners:
 
 
 def open_listeners(paths: Paths) -> Listeners:
-    """If the usual port or stock Cline's lock is taken, listen on a free port and hold neither."""
-    paths.hub_socket.unlink(missing_ok=True)
-    unix = socket.create_server(
-        str(paths.hub_socket), family=socket.AF_UNIX, backlog=socket.SOMAXCONN
-    )
-    paths.hub_socket.chmod(0o600)
-    port = _wanted_port()
-    if lock := _lock_out_stock(paths):
+    """Use the sockets that systemd passed, and make the others.
+
+    If the usual port or stock Cline's lock is taken, listen on a free port and hold neither.
+    """
+    passed = passed_sockets()
+    unix = passed.get("unix") or _listen_at(paths.hub_socket)
+    port, lock = _wanted_port(), _lock_out_stock(paths)
+    if "tcp" in passed:
+        return Listeners(unix, passed["tcp"], lock)
+    if lock:
         try:
             return Listeners(unix, socket.create_server((HOST, port)), lock)
         except OSError:
             lock.close()
     return Listeners(unix, socket.create_server((HOST, 0)), None)
+
+
+def _listen_at(path: Path) -> socket.socket:
+    path.unlink(missing_ok=True)
+    listener = socket.create_server(str(path), family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
+    path.chmod(0o600)
+    return listener
 
 
 def _wanted_port() -> int:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 from clined.core.events.run import ProcessId
+from clined.core.limits import check_enforceable
 from clined.core.spec import RunSpec
 from clined.host import environment, processes
 from clined.host.paths import Paths
@@ -44,10 +45,10 @@ class ForkLauncher:
         self._server.fork(provider)
 
     def check(self, spec: RunSpec) -> None:
-        pass
+        check_enforceable(spec, set(), "the hub is not under systemd; run `clined service install`")
 
     async def place(self, session_id: str, process: ProcessId | None, spec: RunSpec) -> None:
-        pass
+        self.check(spec)
 
     async def end(self, session_id: str, process: ProcessId | None, *, dismissed: bool) -> None:
         if dismissed and process and await _exits(process):

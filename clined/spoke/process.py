@@ -10,7 +10,8 @@ import traceback
 from typing import NoReturn
 
 from clined.agent.extension import Context
-from clined.host import processes
+from clined.host import confinement, processes
+from clined.host.logs import log
 from clined.host.paths import Paths
 from clined.spoke.uplink import Uplink
 from clined.spoke.worker import Worker
@@ -70,6 +71,7 @@ def _terminated(number: int, frame: object) -> NoReturn:
 
 def _adopt(context: Context) -> None:
     """Libraries read proxies and certificates from the process's own environment."""
+    log.fields["session_id"] = context.session_id
     os.environ.clear()
     os.environ.update(context.environment)
     os.umask(context.spec.umask)
@@ -83,6 +85,7 @@ class _Reaper:
         self._seen: set[int] = set()
 
     def __call__(self) -> None:
+        confinement.patrol()
         zombies = processes.zombie_children()
         for pid in zombies & self._seen:
             with contextlib.suppress(ChildProcessError):

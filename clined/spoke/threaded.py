@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 
 from clined.core.events.run import ProcessId
+from clined.core.limits import check_enforceable
 from clined.core.spec import RunSpec
 from clined.host import environment, processes
 from clined.host.paths import Paths
@@ -32,7 +33,7 @@ class ThreadLauncher:
         self._accept(near)
 
     def check(self, spec: RunSpec) -> None:
-        pass
+        check_enforceable(spec, set(), "a local run has no cgroup; use a hub under systemd")
 
     async def place(self, session_id: str, process: ProcessId | None, spec: RunSpec) -> None:
         pass

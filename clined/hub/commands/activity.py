@@ -1,5 +1,6 @@
 """What is running, and what has run."""
 
+import asyncio
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
@@ -7,6 +8,7 @@ from msgspec import Meta
 from clined.core.ids import now_ms
 from clined.core.messages import Json
 from clined.core.session import RunSummary, Session
+from clined.host import usage
 from clined.hub.commands import Call, command
 from clined.protocol import records
 from clined.protocol.frames import Payload
@@ -41,10 +43,13 @@ async def active(call: Call, _: Payload) -> Json:
     """What `ps` shows: every session that has work."""
     await call.hub.adopt()
     sessions = await call.hub.projector.query(lambda projections: projections.index.active())
-    return {"sessions": [_active_row(call.hub, session) for session in sessions if session.run]}
+    spokes = {s.id: s.spoke.process for s in sessions if s.spoke and s.spoke.process}
+    measured = await asyncio.to_thread(usage.measure, spokes.values())
+    used = {name: measured.get(spoke) for name, spoke in spokes.items()}
+    return {"sessions": [_active_row(call.hub, s, used.get(s.id)) for s in sessions if s.run]}
 
 
-def _active_row(hub: "Hub", session: Session) -> Json:
+def _active_row(hub: "Hub", session: Session, used: usage.Consumption | None) -> Json:
     run = session.run
     assert run
     if run.approvals:
@@ -64,6 +69,8 @@ def _active_row(hub: "Hub", session: Session) -> Json:
         "startedAt": run.started,
         "turns": run.turns,
         "cost": run.cost,
+        "memoryBytes": used.memory if used else None,
+        "cpuSeconds": used.cpu if used else None,
         "queued": len(session.queue),
         "cwd": run.spec.cwd,
         "pid": session.spoke.process.pid if session.spoke and session.spoke.process else None,

@@ -1,0 +1,1 @@
+"""The user's systemd: units, the service protocol, scopes and lingering."""
