@@ -57,6 +57,14 @@ _FLAGS = [
         help="End it after N turns.  [default: 1000]",
     ),
     click.option("--max-cost", type=_ABOVE_ZERO, metavar="USD", help="End it at this cost."),
+    click.option("--memory", metavar="SIZE", help="Limit its memory, as in 512M or 4G."),
+    click.option("--cpus", type=click.FloatRange(min=0.01), metavar="N", help="Limit its CPU use."),
+    click.option(
+        "--max-tasks",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Limit its tools' processes and threads.",
+    ),
 ]
 
 

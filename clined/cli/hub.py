@@ -35,13 +35,13 @@ def _running(paths: "Paths") -> Iterator["Client | None"]:
 
     deadline = time.monotonic() + _STOP_SECONDS
     while True:
+        if not hub_is_locked(paths):  # a connection to systemd's socket would start one
+            yield None
+            return
         try:
             transport = dial_hub(paths)
             break
         except ConnectionError:
-            if not hub_is_locked(paths):
-                yield None
-                return
             if time.monotonic() > deadline:
                 raise HubUnavailableError(f"the hub does not answer: see {paths.hub_log}") from None
             time.sleep(0.01)
@@ -90,7 +90,11 @@ def _stop(paths: "Paths", mode: str) -> "Json | None":
 @shared
 def stop(call: Invocation, abort: bool) -> None:
     """Stop the hub. Tools are ended, and runs go on at the next start."""
+    from clined.host.systemd import manager
+
     status = _stop(call.paths, "abort" if abort else "pause")
+    if manager.serves(call.paths):
+        manager.stop()
     runs = status["activeRpcTurns"] if status else 0
     if runs:
         fate = "aborted" if abort else "paused until the next start"
@@ -107,7 +111,12 @@ def stop(call: Invocation, abort: bool) -> None:
 @shared
 def restart(call: Invocation) -> None:
     """Replace the hub. Runs and their tools go on meanwhile."""
-    _stop(call.paths, "handover")
+    from clined.host.systemd import manager
+
+    if manager.serves(call.paths):
+        manager.start("restart")
+    else:
+        _stop(call.paths, "handover")
     _start(call)
 
 
@@ -163,8 +172,8 @@ def logs(call: Invocation, follow: bool, lines: int) -> None:
 )
 @click.option("--detached", is_flag=True, hidden=True)
 @shared
-def serve(call: Invocation, idle_exit: float | None, detached: bool) -> None:
+def serve(call: Invocation, idle_exit: float | None, detached: bool) -> int:
     """Run the hub in the foreground."""
     from clined.cli.serve import run_hub
 
-    run_hub(call.paths, idle_exit=idle_exit, detached=detached)
+    return run_hub(call.paths, idle_exit=idle_exit, detached=detached)

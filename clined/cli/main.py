@@ -23,8 +23,10 @@ COMMANDS = {
     "history": "history:history",
     "backup": "store:backup",
     "hub": "hub:hub",
+    "service": "service:service",
     "auth": "auth:auth",
 }
+COMPLETION_VARIABLE = "_CLINED_COMPLETE"
 _ALIASES = {"h": "history"}
 _SHARED_FLAGS = {"--json": 0, "--config": 1, "--data-dir": 1, "--backend": 1}  # and their values
 
@@ -54,6 +56,10 @@ def _run(arguments: list[str]) -> int:
     from clined.cli.shared import Invocation, complain
     from clined.core.errors import ClinedError
 
+    if instruction := os.environ.get(COMPLETION_VARIABLE):
+        from clined.cli.completion import complete
+
+        return complete(instruction)
     name, arguments = _split(arguments)
     module, _, function = COMMANDS.get(name, "run:run").partition(":")
     command: click.Command = getattr(importlib.import_module(f"clined.cli.{module}"), function)

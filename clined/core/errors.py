@@ -97,6 +97,12 @@ class HubUnavailableError(ClinedError):
     code = "hub_unavailable"
 
 
+class ServiceError(HubUnavailableError):
+    """systemd refused, or is not there."""
+
+    code = "service_failed"
+
+
 class HubRunningError(ClinedError):
     code = "hub_already_running"
     exit_status = 3

@@ -58,6 +58,11 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     max_turns: Count = 1000
     max_cost: Amount | None = None
 
+    # Unset, each is a share of the machine wherever that can be enforced.
+    memory: str | None = None
+    cpus: Annotated[float, Meta(ge=0.01, le=1e6)] | None = None
+    max_tasks: Count | None = None
+
     def offers(self, tool: str) -> bool:
         return self.enable_tools and self._policy(tool, "enabled", default=True)
 

@@ -38,6 +38,9 @@ class Service:
     def committed(self, records: list[Record]) -> None:
         """This hub's events are in the log."""
 
+    async def replying(self) -> None:
+        """A command that writes is about to be answered, and waits for this."""
+
     def departed(self, peer: "Peer") -> None:
         """A client's connection has closed."""
 

@@ -92,7 +92,7 @@ class Supervisor:
             elif spoke:
                 self._clear(session.id, "released")
         elif spoke is None:
-            self.pool.request(session.id, run.spec.provider)
+            self.pool.request(session, run.spec.provider)
         else:
             self.pool.working(session.id)
             if spoke.run_id != run.id:

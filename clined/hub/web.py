@@ -13,7 +13,7 @@ from http import HTTPStatus
 from urllib.parse import parse_qs, urlsplit
 
 import msgspec
-from websockets.asyncio.server import Server, ServerConnection, serve, unix_serve
+from websockets.asyncio.server import Server, ServerConnection, serve
 from websockets.datastructures import Headers
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
@@ -128,7 +128,8 @@ class Web:
 
     async def listen(self, listener: socket.socket, tls: ssl.SSLContext | None = None) -> None:
         quiet = logging.Logger("websockets", logging.CRITICAL)  # bad handshakes are not news
-        server = await (unix_serve if listener.family == socket.AF_UNIX else serve)(
+        # Not `unix_serve`, which from Python 3.13 on would unlink systemd's socket when it closes.
+        server = await serve(
             self._serve,
             sock=listener,
             ssl=tls,

@@ -88,5 +88,7 @@ async def dispatch(peer: "Peer", envelope: Command) -> Json | None:
     result = await entry.handler(call, payload)
     if entry.need == "write":
         await hub.recorder.settled()
+        for service in hub.services:
+            await service.replying()
         await peer.feed.caught_up()
     return result
