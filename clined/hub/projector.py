@@ -1,6 +1,7 @@
 """Keeps the projections up to date on a thread of their own, and answers queries from them."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -18,6 +19,8 @@ from clined.store.projections import Projections
 T = TypeVar("T")
 
 _DELAY_SECONDS = 0.25  # lets a burst of runs share one update
+_RETRY_SECONDS = 1.0
+_LEISURE_SECONDS = 5.0  # after which the projections that no run needs are updated too
 _MID_RUN = (runs.TurnStarted, runs.ModelReplied, runs.ToolStarted, runs.ToolFinished)
 _EVERY_TURNS = 64
 
@@ -28,7 +31,8 @@ class Projector:
         self._tasks = tasks
         self._thread = ThreadPoolExecutor(1, "projector")
         self._projections: Projections | None = None
-        self._scheduled = False
+        self._scheduled = self._leisure_scheduled = self._failing = self._closed = False
+        self._schedule(_DELAY_SECONDS)  # for what an earlier hub left undone
 
     async def query(self, read: Callable[[Projections], T]) -> T:
         """Each projection catches up with the log before it answers."""
@@ -36,25 +40,44 @@ class Projector:
 
     def committed(self, records: list[Record]) -> None:
         if not self._scheduled and any(map(_worth_projecting, records)):
-            self._scheduled = True
-            self._tasks.spawn(self._update_soon())
+            self._schedule(_DELAY_SECONDS)
+
+    async def update(self) -> bool:
+        """False if some of the work must wait, for a reader or for room. It is tried again."""
+        try:
+            done, self._failing = await self.query(Projections.catch_up), False
+        except StoreError as error:
+            if not self._failing:
+                log.warning("projections are behind", error=str(error))
+            done, self._failing = False, True
+        if not done:
+            self._schedule(_RETRY_SECONDS)
+        return done
 
     async def close(self) -> None:
-        await self._update()
+        self._closed = True
+        await self.update()
         if self._projections:
             await self.query(Projections.close)
         self._thread.shutdown()
 
-    async def _update_soon(self) -> None:
-        await asyncio.sleep(_DELAY_SECONDS)
-        self._scheduled = False
-        await self._update()
+    def _schedule(self, delay: float) -> None:
+        if not self._scheduled and not self._closed:
+            self._scheduled = True
+            self._tasks.spawn(self._update_after(delay))
 
-    async def _update(self) -> None:
-        try:
-            await self.query(Projections.catch_up)
-        except StoreError as error:
-            log.warning("projections are behind", error=str(error))
+    async def _update_after(self, delay: float) -> None:
+        await asyncio.sleep(delay)
+        self._scheduled = False
+        if await self.update() and not self._leisure_scheduled:
+            self._leisure_scheduled = True
+            try:
+                await asyncio.sleep(_LEISURE_SECONDS)
+                with contextlib.suppress(StoreError):  # the query that needs them reports it
+                    while await self.query(Projections.step):
+                        pass  # other queries get their turn between steps
+            finally:
+                self._leisure_scheduled = False
 
     def _run(self, read: Callable[[Projections], T]) -> T:
         try:

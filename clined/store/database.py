@@ -1,6 +1,7 @@
 """Opening SQLite files, and writing to them."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,7 +13,9 @@ from clined.store.files import private_dir
 
 BUSY_TIMEOUT_MS = 30_000
 _STEP_PAGES = 1024
-_SHRINK_TIMEOUT_MS = 500  # writers wait while it does
+_SHRINK_TIMEOUT_MS = 100  # writers wait while it does
+_CHECKPOINT_TRIES = 8
+_YIELD_SECONDS = 0.005
 
 
 def connect(path: Path) -> apsw.Connection:
@@ -61,12 +64,26 @@ def shrink(db: apsw.Connection) -> bool:
     """Give free pages back and empty the WAL. False if a reader or the disk prevents it for now."""
     db.set_busy_timeout(_SHRINK_TIMEOUT_MS)
     try:
-        db.execute("PRAGMA incremental_vacuum").fetchall()
-        return not scalar(db, "PRAGMA wal_checkpoint(TRUNCATE)")
+        if not _empty_wal(db):
+            return False
+        for _ in range(0, db.pragma("freelist_count"), _STEP_PAGES):
+            db.execute(f"PRAGMA incremental_vacuum({_STEP_PAGES})").fetchall()
+            time.sleep(_YIELD_SECONDS)  # lets other writers in
+        return _empty_wal(db)
     except (apsw.BusyError, apsw.FullError, apsw.IOError, apsw.ReadOnlyError, apsw.CorruptError):
         return False
     finally:
         db.set_busy_timeout(BUSY_TIMEOUT_MS)
+
+
+def _empty_wal(db: apsw.Connection) -> bool:
+    """Truncating shuts writers out, so it is tried only once no reader is in the way."""
+    for _ in range(_CHECKPOINT_TRIES):
+        [(busy, frames, moved)] = db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        if not busy and frames == moved:
+            return not scalar(db, "PRAGMA wal_checkpoint(TRUNCATE)")
+        time.sleep(_YIELD_SECONDS)
+    return False
 
 
 def copy(source: apsw.Connection, target: apsw.Connection) -> Iterator[tuple[int, int]]:

@@ -11,7 +11,7 @@ from clined.core.events.session import MessageAdded, SessionErased, SessionUpdat
 from clined.core.ids import is_session
 from clined.core.session import Session
 from clined.store.database import scalar
-from clined.store.log import Log
+from clined.store.log import Log, fold
 from clined.store.projection import Projection
 
 _decode = msgspec.json.Decoder(Session).decode
@@ -20,7 +20,8 @@ _FIRST_LONG_RUN_SNAPSHOT = 128  # then at each doubling, which keeps the bytes w
 
 
 class Index(Projection):
-    version = 1
+    version = 2
+    chores = ("snapshots_due", "scrub_due")
     schema = """
         CREATE TABLE sessions (
             id TEXT PRIMARY KEY,
@@ -37,6 +38,7 @@ class Index(Projection):
         CREATE INDEX sessions_by_parent ON sessions (parent_id) WHERE parent_id IS NOT NULL;
         CREATE INDEX active_sessions ON sessions (created) WHERE active;
         CREATE TABLE snapshots_due (id TEXT PRIMARY KEY, sequence INTEGER NOT NULL) WITHOUT ROWID;
+        CREATE TABLE scrub_due (sequence INTEGER PRIMARY KEY);
     """
 
     def __init__(self, path: Path, log: Log) -> None:
@@ -53,6 +55,24 @@ class Index(Projection):
 
     def children(self, session_id: str) -> list[Session]:
         return self._select("WHERE parent_id = ? ORDER BY created", session_id)
+
+    def get(self, session_id: str) -> Session | None:
+        return next(iter(self._select("WHERE id = ?", session_id)), None)
+
+    def idle_since(self, time: int, after: str, limit: int) -> tuple[list[str], str | None]:
+        """Root sessions whose whole family has been idle, and where the next page begins."""
+        sql = """
+            SELECT id FROM sessions AS root
+            WHERE id > ?2 AND +parent_id IS NULL AND updated <= ?1 AND NOT EXISTS (
+                WITH RECURSIVE family (id, in_use) AS (
+                    SELECT root.id, CAST(root.state AS TEXT) ->> 'run' IS NOT NULL
+                    UNION SELECT child.id, child.active OR child.updated > ?1
+                    FROM family JOIN sessions AS child ON child.parent_id = family.id
+                ) SELECT 1 FROM family WHERE in_use)
+            ORDER BY id LIMIT ?3
+        """
+        found = self.query(lambda: [name for (name,) in self.db.execute(sql, (time, after, limit))])
+        return found, found[-1] if len(found) == limit else None
 
     def resolve(self, text: str) -> str:
         """The one session whose id is `text`, or starts or ends with it."""
@@ -81,6 +101,17 @@ class Index(Projection):
         with self.db:
             self.db.executemany("DELETE FROM snapshots_due WHERE id = ? AND sequence = ?", done)
 
+    def count_snapshots_due(self) -> int:
+        return int(scalar(self.db, "SELECT count(*) FROM snapshots_due"))
+
+    def scrub_due(self) -> int | None:
+        """The last tombstone whose session may still have bytes on the disk."""
+        due: int | None = self.query(lambda: scalar(self.db, "SELECT max(sequence) FROM scrub_due"))
+        return due
+
+    def scrubbed(self, sequence: int) -> None:
+        self.db.execute("DELETE FROM scrub_due WHERE sequence <= ?", (sequence,))
+
     def _select(self, clause: str, *values: str | int) -> list[Session]:
         sql = f"SELECT state FROM sessions {clause}"
         return self.query(lambda: [_decode(state) for (state,) in self.db.execute(sql, values)])
@@ -97,9 +128,10 @@ class Index(Projection):
         session = self._load(stream)
         if isinstance(event, SessionErased):
             self._damage[stream] = None
+            self.db.execute("INSERT INTO scrub_due VALUES (?)", (record.sequence,))
         if self._damage[stream]:
             return  # the fold stops at the last event that can be trusted
-        session.apply(event, record.time)
+        fold(session, record)
         if isinstance(event, _SNAPSHOT_AFTER) or (
             isinstance(event, runs.TurnEnded)
             and event.turn >= _FIRST_LONG_RUN_SNAPSHOT

@@ -5,4 +5,6 @@ from pathlib import PurePath
 LOG = PurePath("events", "events.db")
 SESSIONS = PurePath("sessions")
 INDEX = SESSIONS / "sessions.db"
+SEARCH = SESSIONS / "search.db"
+USAGE = SESSIONS / "usage.db"
 OUTPUT = PurePath("output")

@@ -67,6 +67,16 @@ def record_from(row: Sequence[Any]) -> Record:
     )
 
 
+def fold(state: Session | Transcript, record: Record) -> None:
+    try:
+        state.apply(record.event, record.time)
+    except KeyError:
+        raise DamagedLogError(
+            f"{record.stream} has lost an event before sequence {record.sequence}: "
+            "run `clined verify`"
+        ) from None
+
+
 class Log:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -75,10 +85,15 @@ class Log:
             if not self.locks.share():
                 raise BusyError(f"{path} is being restored: try again when that is done")
             self.db = connect(path)
+            # Closing would otherwise checkpoint a file that is refused.
+            self.db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
             migrate(self.db)
+            self.db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
         except apsw.Error as error:
             self.locks.close()
-            raise StoreError(f"cannot open {path}: {error}") from error
+            damaged = isinstance(error, apsw.CorruptError | apsw.NotADBError)
+            cure = "; `clined restore` puts a backup in its place" if damaged else ""
+            raise StoreError(f"cannot open {path}: {error}{cure}") from error
         except BaseException:
             self.locks.close()
             raise
@@ -91,23 +106,25 @@ class Log:
         self.db.close()
         self.locks.close()
 
-    def append(self, drafts: Sequence[Draft], *, flush: bool = False) -> list[Record]:
-        """Commit `drafts`; if one is a barrier, all are on disk when this returns."""
+    def append(
+        self, drafts: Sequence[Draft], *, flush: bool = False, after: int = 0
+    ) -> list[Record]:
+        """Commit `drafts`, above the sequence `after`. A barrier among them puts all on disk."""
         flush = flush or any(draft.event.barrier for draft in drafts)
         if flush != self._flushing:
             self.db.pragma("synchronous", "FULL" if flush else "NORMAL")
             self._flushing = flush
         with transaction(self.db):
-            return [self._insert(draft) for draft in drafts]
+            return [self._insert(draft, after) for draft in drafts]
 
-    def _insert(self, draft: Draft) -> Record:
+    def _insert(self, draft: Draft, after: int) -> Record:
         stream, event = draft.stream, draft.event
         [(last, count)] = self.db.execute(
             "SELECT (SELECT max(sequence) FROM events),"
             " (SELECT number FROM events WHERE stream = ? ORDER BY sequence DESC LIMIT 1)",
             (stream,),
         )
-        sequence = max((last or 0) + STRIDE, time.time_ns() // 1000)
+        sequence = max(max(last or 0, after) + STRIDE, time.time_ns() // 1000)
         row = (sequence, stream, (count or 0) + 1, event.kind, draft.time, draft.epoch, draft.frame)
         body = events.encode(event)
         self.db.execute(
@@ -122,6 +139,9 @@ class Log:
 
     def head(self) -> int:
         return scalar(self.db, "SELECT max(sequence) FROM events") or 0
+
+    def count(self) -> int:
+        return int(scalar(self.db, "SELECT count(*) FROM events"))
 
     def get(self, sequence: int) -> Record | None:
         rows = self._query(f"SELECT {COLUMNS} FROM events WHERE sequence = ?", (sequence,))
@@ -179,13 +199,13 @@ class Log:
     def session(self, session_id: str, until: int = END) -> Session:
         session = Session(id=session_id)
         for record in self.read(session_id, until=until):
-            session.apply(record.event, record.time)
+            fold(session, record)
         return session
 
     def transcript(self, session_id: str, until: int = END) -> Transcript:
         transcript = Transcript(session_id)
         for record in self.read(session_id, until=until):
-            transcript.apply(record.event, record.time)
+            fold(transcript, record)
         return transcript
 
     def _query(self, sql: str, values: tuple[Any, ...]) -> list[Sequence[Any]]:

@@ -4,30 +4,43 @@ Its cursor commits with its data, so it never skips or repeats an event, whichev
 updates it. A file that is missing, damaged, of another version or ahead of the log is remade.
 """
 
+import contextlib
+import copy
 import itertools
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import apsw
 import msgspec
 
 from clined.core.errors import DamagedLogError
 from clined.core.events import Record
-from clined.core.events.session import SessionErased
 from clined.store import database
 from clined.store.database import scalar, transaction
-from clined.store.log import Log, record_from
+from clined.store.log import TOMBSTONE, Log, record_from
+from clined.store.progress import Progress, unwatched
 
 T = TypeVar("T")
 
 _BATCH = 2000
-_DAMAGE = (apsw.CorruptError, apsw.NotADBError, msgspec.DecodeError, UnicodeDecodeError)
+_STEP = 200
+DAMAGE = (
+    apsw.CorruptError,
+    apsw.NotADBError,
+    apsw.SQLError,
+    msgspec.DecodeError,
+    UnicodeDecodeError,
+)
 
 
 class Projection:
     version: ClassVar[int]  # raise it whenever the schema or the fold changes
     schema: ClassVar[str]
+    kinds: ClassVar[frozenset[str] | None] = None  # of the events that `apply` needs, if not all
+    eager: ClassVar[bool] = True  # if not, it is updated when asked, or when there is time
+    chores: ClassVar[tuple[str, ...]] = ()  # tables of work to do, which a rebuild need not match
 
     def __init__(self, path: Path, log: Log) -> None:
         self.path = path
@@ -48,40 +61,85 @@ class Projection:
     def start_batch(self) -> None:
         """Forget what a failed batch had gathered."""
 
+    def check(self) -> None:
+        """Raise one of `DAMAGE` for a fault that a comparison of the tables would miss."""
+
     @property
     def db(self) -> apsw.Connection:
         if self._db is None:
-            self._db = self._open()
+            db = database.connect(self.path)
+            self._inode = self.path.stat().st_ino
+            self._db = self._set_up(db)
         return self._db
 
     def query(self, read: Callable[[], T]) -> T:
         """Catch up, then `read`. Damage found on the way costs a rebuild, not an error."""
-        try:
-            self._catch_up()
+
+        def caught_up() -> T:
+            self.advance()
             return read()
-        except (*_DAMAGE, apsw.SQLError):
-            self.rebuild()
-            return read()
+
+        return self._mending(caught_up)
 
     def catch_up(self) -> None:
-        self.query(lambda: None)
+        self._mending(self.advance)
 
-    def rebuild(self, progress: Callable[[int], None] | None = None) -> None:
-        self.close()
-        database.remove(self.path)
-        self._catch_up(progress)
+    def step(self) -> bool:
+        """Catch up by a few events. False if there were none."""
+        return self._mending(lambda: self._batch(self.log.head(), _STEP))
+
+    def advance(self, progress: Progress = unwatched) -> None:
+        head, done = self.log.head(), 0
+        total = self.log.count() if progress is not unwatched else 0
+        while self._batch(head, _BATCH):
+            progress(f"building {self.path.name}", done := done + _BATCH, total)
+
+    def rebuild(self, progress: Progress = unwatched) -> None:
+        """Build afresh to one side, then take that content in one transaction."""
+        with contextlib.closing(self.remade(progress)) as fresh:
+            self._mending(lambda: deque(database.copy(fresh.db, self.db), maxlen=0))
+        database.shrink(self.db)
+
+    def remade(self, progress: Progress) -> Self:
+        """A twin that is built from the log."""
+        twin = self._twin(self._set_up(apsw.Connection("")))
+        twin.advance(progress)
+        return twin
+
+    def copied(self) -> Self | None:
+        """A twin that holds what the file does, if there is one."""
+        if not self.path.exists():
+            return None
+        db = apsw.Connection("")
+        with contextlib.closing(database.connect(self.path)) as source:
+            deque(database.copy(source, db), maxlen=0)
+        return self._twin(db)
+
+    def fits_log(self) -> bool:
+        """A power cut or a restore can take events from the log that this file has seen."""
+        if self.db.pragma("user_version") != self.version:
+            return False
+        [(sequence, stream)] = self.db.execute("SELECT * FROM cursor")
+        if not sequence or self.log.sequences(stream, sequence - 1, sequence, 1):
+            return True
+        return self.log.last(stream, TOMBSTONE) > int(sequence)
 
     def close(self) -> None:
         if self._db:
             self._db.close()
             self._db = None
 
-    def _open(self) -> apsw.Connection:
-        db = database.connect(self.path)
-        self._inode = self.path.stat().st_ino
+    def _twin(self, db: apsw.Connection) -> Self:
+        """It lives in a file without a name, so no crash can leave it behind."""
+        twin = copy.copy(self)
+        twin._db = db
+        return twin
+
+    def _set_up(self, db: apsw.Connection) -> apsw.Connection:
         db.pragma("synchronous", "NORMAL")
         db.pragma("secure_delete", "ON")
         db.pragma("wal_autocheckpoint", 200)
+        db.pragma("journal_size_limit", 4 << 20)
         if not db.pragma("user_version"):
             database.make_erasable(db)
             with transaction(db):
@@ -92,41 +150,32 @@ class Projection:
                     db.pragma("user_version", self.version)
         return db
 
-    def _catch_up(self, progress: Callable[[int], None] | None = None) -> None:
+    def _mending(self, work: Callable[[], T]) -> T:
         if self._db and not (self.path.exists() and self.path.stat().st_ino == self._inode):
             self.close()
-        if self._db is None and not self._fits_log():
-            self.close()
-            database.remove(self.path)
-        head = self.log.head()
-        while next(self.log.rows(None, self._cursor(), head), None):
-            with transaction(self.db):
-                count = self._batch(head)
-            if progress:
-                progress(count)
+        with contextlib.suppress(*DAMAGE):
+            if self._db or self.fits_log():
+                return work()
+        self.close()
+        database.remove(self.path)
+        return work()
 
-    def _cursor(self) -> int:
-        return int(scalar(self.db, "SELECT sequence FROM cursor"))
+    def _rows(self, head: int) -> Iterator[Sequence[Any]]:
+        return self.log.rows(None, scalar(self.db, "SELECT sequence FROM cursor"), head)
 
-    def _fits_log(self) -> bool:
-        """A power cut or a restore can take events from the log that this file has seen."""
-        if self.db.pragma("user_version") != self.version:
+    def _batch(self, head: int, size: int) -> bool:
+        if not next(self._rows(head), None):
             return False
-        [(sequence, stream)] = self.db.execute("SELECT * FROM cursor")
-        if not sequence or self.log.sequences(stream, sequence - 1, sequence, 1):
-            return True
-        return isinstance(next((r.event for r in self.log.read(stream)), None), SessionErased)
-
-    def _batch(self, head: int) -> int:
-        self.start_batch()
-        count = 0
-        for row in itertools.islice(self.log.rows(None, self._cursor(), head), _BATCH):
-            count, last = count + 1, (row[0], row[1])
-            try:
-                self.apply(record_from(row))
-            except DamagedLogError as error:
-                self.skip(row[1], error)
-        if count:
-            self.finish_batch()
-            self.db.execute("UPDATE cursor SET sequence = ?, stream = ?", last)
-        return count
+        with transaction(self.db):
+            self.start_batch()
+            row = None
+            for row in itertools.islice(self._rows(head), size):
+                try:
+                    if self.kinds is None or row[3] in self.kinds:
+                        self.apply(record_from(row))
+                except DamagedLogError as error:
+                    self.skip(row[1], error)
+            if row:
+                self.finish_batch()
+                self.db.execute("UPDATE cursor SET sequence = ?, stream = ?", row[:2])
+        return True

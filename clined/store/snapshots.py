@@ -3,6 +3,10 @@
 A snapshot is a pure function of the session's events up to its `sequence`.
 """
 
+import os
+import re
+import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -13,9 +17,11 @@ from clined.core.messages import Json, Message, ToolResult, Usage, answers_in
 from clined.core.session import Participant, RunSummary
 from clined.core.spec import RunSpec
 from clined.core.transcript import Transcript
+from clined.store import layout
 from clined.store.files import write_private
 from clined.store.index import Index
-from clined.store.log import Log
+from clined.store.log import TOMBSTONE, Log
+from clined.store.progress import Progress, unwatched
 
 
 class Diff(Struct):
@@ -43,36 +49,62 @@ class Snapshot(Struct, kw_only=True):
 
 
 class _Cursor(Struct):
+    session_id: str
     sequence: int
 
 
 class Snapshots:
-    def __init__(self, folder: Path, log: Log, index: Index) -> None:
-        self.folder = folder
+    def __init__(self, data: Path, log: Log, index: Index) -> None:
+        self.folder = data / layout.SESSIONS
+        self._output = data / layout.OUTPUT
         self._log = log
         self._index = index
 
     def path(self, session_id: str) -> Path:
         return self.folder / f"{session_id}.json"
 
-    def catch_up(self) -> None:
+    def catch_up(self, progress: Progress = unwatched) -> None:
         """Write the snapshots that the index says are due."""
+        done = total = 0
         while due := self._index.snapshots_due():
+            total = total or self._index.count_snapshots_due()
             for session_id, sequence in due:
                 self.write(session_id, sequence)
             self._index.snapshots_written(due)
+            progress("writing snapshots", done := done + len(due), total)
 
     def mend(self, session_id: str) -> None:
         """Write the snapshot again if it is missing or unreadable."""
         self.catch_up()
-        if self.cursor(session_id) is None:
-            self.write(session_id, self._log.head())
+        if self.read(session_id)[1] is None:
+            self.write(session_id, self._log.last(session_id))
 
-    def cursor(self, session_id: str) -> int | None:
+    def read(self, session_id: str) -> tuple[bytes | None, int | None]:
+        """The file's content, if there is one, and its sequence, if it is a snapshot."""
+        content = None
         try:
-            return msgspec.json.decode(self.path(session_id).read_bytes(), type=_Cursor).sequence
-        except (FileNotFoundError, msgspec.DecodeError):
-            return None
+            content = self.path(session_id).read_bytes()
+            return content, msgspec.json.decode(content, type=_Cursor).sequence
+        except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+            return content, None
+
+    def drop_strays(self) -> None:
+        """Remove the snapshots of what is not in the log, as after a restore."""
+        for name in self._names(r"(.+)\.json"):
+            sequence = self.read(name[1])[1]
+            if sequence and not self._log.sequences(name[1], sequence - 1, sequence, 1):
+                self.path(name[1]).unlink(missing_ok=True)
+
+    def drop_drafts(self) -> None:
+        """Remove what a writer that was killed has left of an erased session."""
+        for name in self._names(r"\.(.+)\.json\.\w+\.tmp"):
+            if self._log.last(name[1], TOMBSTONE):
+                (self.folder / name[0]).unlink(missing_ok=True)
+
+    def _names(self, pattern: str) -> Iterator[re.Match[str]]:
+        with os.scandir(self.folder) as entries:
+            names = (entry.name for entry in entries if entry.is_file())
+            yield from filter(None, map(re.compile(pattern).fullmatch, names))
 
     def render(self, session_id: str, sequence: int) -> bytes | None:
         """The file's content; None for a session that does not exist."""
@@ -86,8 +118,8 @@ class Snapshots:
             return  # the index has recorded the damage, and an older snapshot may be of use
         if content is None:
             self.path(session_id).unlink(missing_ok=True)
-            for draft in self.folder.glob(f".{session_id}.json.*.tmp"):
-                draft.unlink(missing_ok=True)
+            if self._log.last(session_id, TOMBSTONE) == self._log.last(session_id) != 0:
+                shutil.rmtree(self._output / session_id, ignore_errors=True)
         else:
             write_private(self.path(session_id), content)
 
