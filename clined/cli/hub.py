@@ -67,7 +67,7 @@ def start(call: Invocation) -> None:
 hub.add_command(start, "ensure")
 
 
-def _stop(paths: "Paths", mode: str) -> "Json | None":
+def stop_hub(paths: "Paths", mode: str) -> "Json | None":
     """The hub's last status; None if none was running."""
     from clined.host import processes
 
@@ -92,7 +92,7 @@ def stop(call: Invocation, abort: bool) -> None:
     """Stop the hub. Tools are ended, and runs go on at the next start."""
     from clined.host.systemd import manager
 
-    status = _stop(call.paths, "abort" if abort else "pause")
+    status = stop_hub(call.paths, "abort" if abort else "pause")
     if manager.serves(call.paths):
         manager.stop()
     runs = status["activeRpcTurns"] if status else 0
@@ -116,7 +116,7 @@ def restart(call: Invocation) -> None:
     if manager.serves(call.paths):
         manager.start("restart")
     else:
-        _stop(call.paths, "handover")
+        stop_hub(call.paths, "handover")
     _start(call)
 
 

@@ -15,7 +15,6 @@ import apsw
 
 from clined.core.events import Event, Record
 from clined.core.events.run import ReasoningStreamed, TextStreamed
-from clined.core.events.session import SessionErased
 from clined.store.database import shrink
 from clined.store.log import Draft, Log
 
@@ -111,8 +110,6 @@ class Recorder:
             self._loop.call_soon_threadsafe(self._report, str(error))
             shrink(self._log.db)  # the WAL may be what fills the disk
             return False
-        if any(isinstance(record.event, SessionErased) for record in records):
-            shrink(self._log.db)
         self._loop.call_soon_threadsafe(self._committed, records)
         return True
 

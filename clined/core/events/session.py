@@ -2,6 +2,8 @@
 
 from typing import ClassVar, Literal
 
+from msgspec import Struct
+
 from clined.core.events.base import Event
 from clined.core.messages import Image, Json, Message, Usage
 from clined.core.spec import RunSpec
@@ -26,12 +28,23 @@ class SessionUpdated(Event, frozen=True, tag="session.updated"):
     spec: RunSpec | None = None
 
 
+class Charge(Struct, frozen=True):
+    """What an erased session spent in the quarter of an hour from `time`."""
+
+    time: int
+    provider: str
+    model: str
+    workspace: str
+    usage: Usage
+
+
 class SessionErased(Event, frozen=True, tag="session.erased"):
     """The tombstone: committing it deletes the stream's earlier events."""
 
     barrier: ClassVar[bool] = True
     usage: Usage = Usage()
     schedule_id: str | None = None
+    charges: tuple[Charge, ...] = ()
 
 
 class MessageAdded(Event, frozen=True, tag="message.added"):

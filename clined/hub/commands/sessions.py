@@ -1,8 +1,6 @@
 """`session.*`: creating, reading, attaching to and deleting sessions."""
 
-import asyncio
 import contextlib
-import shutil
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -169,25 +167,3 @@ async def attach(call: Call, _: Payload) -> Json:
 @command("session.detach", need="read")
 async def detach(call: Call, _: Payload) -> None:
     call.peer.attached.pop(call.session_id, None)
-
-
-@command("session.delete", need="write")
-async def delete(call: Call, _: Payload) -> Json:
-    return {"deleted": await erase(call.hub, call.session_id)}
-
-
-async def erase(hub: "Hub", session_id: str) -> bool:
-    """End a session's work, and take it out of the log and the projections."""
-    if not hub.sessions.exists(session_id):
-        return False
-    while (session := hub.sessions.open(session_id)).busy or session.spoke:
-        await hub.runs.abort(session_id, "The session was deleted.", queue=True)
-        await asyncio.shield(hub.supervisor.release(session_id))
-    await hub.recorder.settled()
-    await asyncio.sleep(0)  # followers get the run's end before it is erased
-    session = hub.sessions.open(session_id)
-    hub.sessions.record(session_id, ev.SessionErased(session.usage, session.schedule_id))
-    await hub.recorder.settled()
-    await asyncio.to_thread(shutil.rmtree, hub.paths.output(session_id), ignore_errors=True)
-    await hub.projector.query(Projections.catch_up)
-    return True
