@@ -5,6 +5,7 @@ with one.
 """
 
 import logging
+import os
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Sequence
@@ -19,6 +20,8 @@ from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 from websockets.typing import Subprotocol
 
+from clined import __version__
+from clined.core.ids import iso
 from clined.core.messages import Json
 from clined.hub.access import OWNER, Identity, Need
 from clined.hub.commands.admin import status_of
@@ -28,10 +31,8 @@ from clined.protocol import frames
 
 PATH = "/hub"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_PUBLIC = (
-    *("protocolVersion", "minClientProtocolVersion", "maxClientProtocolVersion", "coreVersion"),
-    *("hubId", "host", "port", "url", "pid", "startedAt"),
-)
+_VERSIONS = ("protocolVersion", "minClientProtocolVersion", "maxClientProtocolVersion")
+_PUBLIC = (*_VERSIONS, "coreVersion", "hubId", "host", "port", "url", "pid", "startedAt")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,20 @@ def route(method: str, path: str, *, need: Need | None) -> Callable[[Route], Rou
         return handler
 
     return register
+
+
+def public_record(hub: Hub, scheme: str, host: str, port: int) -> Json:
+    """It names no build, and a version that is not a number, so no stock client retires the hub."""
+    return {
+        "hubId": hub.id,
+        **dict.fromkeys(_VERSIONS, frames.VERSION),
+        "coreVersion": f"clined-{__version__}",
+        "host": host,
+        "port": port,
+        "url": f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}{PATH}",
+        "pid": os.getpid(),
+        **dict.fromkeys(("startedAt", "updatedAt"), iso(hub.started)),
+    }
 
 
 def respond(body: bytes, content_type: str, status: HTTPStatus = HTTPStatus.OK) -> Response:
@@ -170,6 +185,8 @@ class Web:
             return refuse(HTTPStatus.UNAUTHORIZED)
         if need and identity and not identity.may(need):
             return refuse(HTTPStatus.FORBIDDEN)
+        if identity and need not in (None, "read"):
+            access.audit(identity, f"{request.method} {target.path}", None, None)
         query = parse_qs(target.query, keep_blank_values=True)
         return await handler(Visit(self._hub, self._record, request, query, identity))
 

@@ -11,7 +11,7 @@ from clined.host.logs import log
 from clined.host.paths import Paths
 from clined.sdk.transport import EmbeddedTransport, Transport, WebSocketTransport
 
-Backend = Literal["auto", "hub", "local"]
+Backend = Literal["auto", "hub", "remote", "local"]
 Dial = Callable[[], Transport]
 
 IDLE_EXIT_SECONDS = 600  # for a hub that nobody asked for by name

@@ -2,6 +2,7 @@
 
 import select
 import socket
+import ssl
 import threading
 from collections import deque
 from typing import Protocol
@@ -10,13 +11,16 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 from websockets.sync.client import connect
 from websockets.typing import Subprotocol
 
-from clined.core.errors import ForbiddenError
+from clined.core.errors import ConfigError, ForbiddenError
 from clined.protocol import frames, link
 
 _OPEN_SECONDS = 120  # a hub that systemd starts on demand answers once it is up
+_REMOTE_SECONDS = 20  # a network can fail without a word
 
 
 class Transport(Protocol):
+    remote: bool  # the hub may be on another machine
+
     def send(self, frame: bytes) -> None: ...
 
     def receive(self, timeout: float | None) -> bytes | None:
@@ -26,7 +30,10 @@ class Transport(Protocol):
 
 
 class WebSocketTransport:
-    def __init__(self, url: str, token: str, connected: socket.socket | None = None) -> None:
+    def __init__(
+        self, url: str, token: str, connected: socket.socket | None = None, *, remote: bool = False
+    ) -> None:
+        self.remote = remote
         try:
             self._socket = connect(
                 url,
@@ -36,14 +43,21 @@ class WebSocketTransport:
                 compression=None,
                 proxy=None,
                 max_size=None,
-                open_timeout=_OPEN_SECONDS,
-                ping_interval=None,
+                open_timeout=_REMOTE_SECONDS if remote else _OPEN_SECONDS,
+                ping_interval=_REMOTE_SECONDS if remote else None,
                 close_timeout=1,
             )
         except InvalidStatus as error:
             if error.response.status_code in (401, 403):
-                raise ForbiddenError(f"the hub at {url} refused the token") from None
+                raise ForbiddenError(
+                    f"the hub at {url} refused the token: it is wrong, or revoked"
+                ) from None
             raise ConnectionError(str(error)) from None
+        except ssl.SSLCertVerificationError as error:
+            raise ConfigError(
+                f"the certificate of {url} is not trusted ({error.verify_message}): "
+                "if it is your own, set SSL_CERT_FILE to a copy of it"
+            ) from None
         except (WebSocketException, OSError) as error:
             raise ConnectionError(str(error)) from None
 
@@ -67,6 +81,8 @@ class WebSocketTransport:
 
 class EmbeddedTransport:
     """To a hub on a thread of this process. Closing waits until that hub has stopped."""
+
+    remote = False
 
     def __init__(self, connected: socket.socket, hub: threading.Thread) -> None:
         self._socket = connected
