@@ -7,6 +7,7 @@ from msgspec import field
 from clined.core.messages import Json
 from clined.core.spec import Secrets
 from clined.protocol.frames import Payload
+from clined.protocol.offers import Contribution
 
 _EFFORTS = ("none", "low", "medium", "high", "xhigh")
 
@@ -55,6 +56,7 @@ class RuntimeOptions(Payload):
     enable_tools: bool | None = None
     enable_spawn: bool | None = None
     enable_teams: bool | None = None
+    client_contributions: list[Contribution] | None = None
 
 
 class ModelSelection(Payload):
@@ -94,7 +96,10 @@ class Creation(Payload):
             enable_tools=runtime.enable_tools,
             spawn_agent=runtime.enable_spawn,
             teams=runtime.enable_teams,
-            auto_approve=runtime.auto_approve_tools,
+            # As in Cline's hub, only a policy makes a tool ask, and policies displace this flag.
+            auto_approve=True
+            if runtime.auto_approve_tools and self.tool_policies is None
+            else None,
         )
         stronger = _given(
             cwd=config.cwd or self.cwd or workspace,

@@ -1,0 +1,145 @@
+"""Hooks that run in a client.
+
+A `beforeTool` hook may be a guard, so a call that its client cannot review waits for a person.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from clined.agent.clients.requests import agent_fields, offered
+from clined.agent.extension import Extension, Invocation, Outcome, Review, Tool
+from clined.core.capabilities import Request
+from clined.core.errors import DeniedError, ToolError
+from clined.core.events.run import Ending, NoteAdded, Noticed
+from clined.core.ids import iso, new_id, now_ms
+from clined.core.messages import Json, ToolUse, output_text
+from clined.core.spec import ToolPolicy
+from clined.protocol import agent_state
+from clined.protocol.frames import Payload
+
+
+class _Result(Payload):
+    output: Any = None
+    is_error: bool = False
+
+
+class _Control(Payload):
+    """What a hook returns."""
+
+    skip: bool = False
+    stop: bool = False
+    reason: str | None = None
+    append_context: str | None = None
+    input: Json | None = None
+    policy: ToolPolicy = ToolPolicy()
+    result: _Result | None = None
+
+    @property
+    def ending(self) -> Ending | None:
+        return Ending("aborted", self.reason or "Stopped by a hook.") if self.stop else None
+
+    @property
+    def notes(self) -> list[str]:
+        return [self.append_context] if self.append_context and self.append_context.strip() else []
+
+
+class ClientHooks(Extension):
+    def run_starting(self) -> Ending | None:
+        for control in filter(None, self._ask("beforeRun", dict)):
+            if control.stop:
+                return control.ending
+            self._note(control)
+        self._announce("run-started", dict)
+        self._announce_message()
+        return None
+
+    def before_tool(self, tool: Tool, use: ToolUse, review: Review) -> None:
+        for control in self._ask("beforeTool", lambda: _call(tool, use.id, review.input)):
+            if control is None:
+                review.needs_approval = True
+                continue
+            review.notes += control.notes
+            review.ending = review.ending or control.ending
+            if not control.stop and (control.skip or control.policy.enabled is False):
+                raise DeniedError(control.reason or f"A hook refused this call of {use.name}.")
+            if control.input is not None:
+                review.input = control.input
+            if control.policy.auto_approve is not None:
+                review.needs_approval = not control.policy.auto_approve
+
+    def around_tool(self, call: Invocation, tool: Tool, run: Callable[[], Outcome]) -> Outcome:
+        began, clock = now_ms(), time.monotonic()
+        outcome = run()
+        took = round((time.monotonic() - clock) * 1000)
+
+        def fields() -> Json:
+            result = agent_state.result(outcome.output, outcome.error)
+            times = {"startedAt": iso(began), "endedAt": iso(began + took), "durationMs": took}
+            about = _call(tool, call.use.id, call.use.input)
+            return about | times | {"result": self.context.masker.mask(result)}
+
+        for control in filter(None, self._ask("afterTool", fields)):
+            self._note(control)
+            if result := control.result:
+                error = output_text(result.output) or "failed" if result.is_error else None
+                outcome = Outcome(result.output, error, ending=outcome.ending)
+            outcome = replace(outcome, ending=control.ending or outcome.ending)
+        return outcome
+
+    def run_ending(self, ending: Ending) -> None:
+        def fields() -> Json:
+            return {"result": agent_state.run_result(self._snapshot(), ending)}
+
+        self._tell("afterRun", fields)
+        self._announce("run-finished", fields)
+
+    def _announce_message(self) -> None:
+        messages = self.context.journal.transcript.messages
+        self._announce("message-added", lambda: {"message": agent_state.messages(messages)[-1]})
+
+    def _announce(self, kind: str, fields: Callable[[], Json]) -> None:
+        self._tell("onEvent", lambda: {"type": kind} | fields())
+
+    def _tell(self, name: str, fields: Callable[[], Json]) -> None:
+        """For hooks that decide nothing, and so cannot fail a run."""
+        try:
+            list(self._ask(name, fields))
+        except ToolError as error:
+            self.context.journal.stage(Noticed(self.context.masker.mask(str(error))))
+
+    def _ask(self, name: str, fields: Callable[[], Json]) -> Iterator[_Control | None]:
+        """What each client's hook returns; None for a client that cannot be reached."""
+        for client_id, offer in offered(self.context, "hook"):
+            if offer.name != name:
+                continue
+            payload = {"context": {"snapshot": self._snapshot()} | fields()}
+            request = Request(new_id("capreq"), offer.capability, payload, client_id=client_id)
+            answer = self.context.journal.ask(request, lambda progress: None)
+            if answer.status == "failed":
+                raise ToolError(f"The client's {name} hook failed: {answer.error}")
+            control = self.context.masker.mask(answer.payload.get("control"))
+            try:
+                parsed = msgspec.convert(control if isinstance(control, dict) else {}, _Control)
+            except msgspec.ValidationError as error:
+                raise ToolError(f"The client's {name} hook answered wrongly: {error}") from None
+            yield parsed if answer.status == "done" else None
+
+    def _note(self, control: _Control) -> None:
+        self.context.journal.stage(*map(NoteAdded, control.notes))
+
+    def _snapshot(self) -> Json:
+        journal = self.context.journal
+        with journal.changed:
+            return agent_fields(self.context) | agent_state.snapshot(journal.transcript)
+
+
+def _call(tool: Tool, call_id: str, input: Json) -> Json:
+    return {
+        "tool": {"name": tool.name, "description": tool.description, "inputSchema": tool.schema},
+        "toolCall": agent_state.part(ToolUse(call_id, tool.name, input)),
+        "input": input,
+    }
