@@ -1,6 +1,8 @@
 """Puts a run's agent together."""
 
 from clined.agent import providers
+from clined.agent.clients.hooks import ClientHooks
+from clined.agent.clients.tools import ClientTools
 from clined.agent.extension import Context, Extension
 from clined.agent.loop import AgentLoop
 from clined.agent.tools.builtin import BuiltinTools
@@ -10,6 +12,8 @@ from clined.agent.worktrees import Worktrees
 EXTENSIONS: list[type[Extension]] = [
     Worktrees,  # first: the others read the workspace
     BuiltinTools,
+    ClientHooks,
+    ClientTools,
 ]
 
 

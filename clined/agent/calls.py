@@ -1,5 +1,6 @@
 """Carries out a turn's tool calls, in order. No tool starts before its start is on disk."""
 
+import functools
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -164,10 +165,12 @@ class Calls:
             extension.after_tool(use, result)
 
     def _invoke(self, call: _Cleared) -> tuple[Outcome, bool]:
-        assert call.tool.run
+        invocation = Invocation(self._context, call.use)
+        run = functools.partial(_outcome, invocation, call)
+        for extension in reversed(self._extensions):
+            run = functools.partial(extension.around_tool, invocation, call.tool, run)
         try:
-            value = call.tool.run(Invocation(self._context, call.use), call.input)
-            outcome = value if isinstance(value, Outcome) else Outcome(msgspec.to_builtins(value))
+            outcome = run()
             msgspec.json.encode((outcome.output, outcome.error))  # or the log could not take it
         except ClinedError as error:
             return Outcome(error=str(error)), isinstance(error, DeniedError)
@@ -181,6 +184,12 @@ class Calls:
             )
             return Outcome(error=problem.encode(errors="replace").decode()), False
         return outcome, False
+
+
+def _outcome(invocation: Invocation, call: _Cleared) -> Outcome:
+    assert call.tool.run
+    value = call.tool.run(invocation, call.input)
+    return value if isinstance(value, Outcome) else Outcome(msgspec.to_builtins(value))
 
 
 def _parse(tool: Tool, use: ToolUse) -> Any:

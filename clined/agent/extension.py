@@ -122,6 +122,10 @@ class Extension:
     def before_tool(self, tool: Tool, use: ToolUse, review: Review) -> None:
         """Before approval is asked for."""
 
+    def around_tool(self, call: Invocation, tool: Tool, run: Callable[[], Outcome]) -> Outcome:
+        """Carry out a call that has started, or change its outcome before that is recorded."""
+        return run()
+
     def after_tool(self, use: ToolUse, result: ToolFinished) -> None:
         """After the result of a call that ran in the spoke is recorded."""
 

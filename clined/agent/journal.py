@@ -3,8 +3,10 @@
 import threading
 from collections.abc import Callable
 
+from clined.core.capabilities import Answer, Request
 from clined.core.events import Event
 from clined.core.ids import now_ms
+from clined.core.messages import Json
 from clined.core.run import Run
 from clined.core.transcript import Transcript
 
@@ -57,6 +59,10 @@ class Journal:
             if self.cancelled:
                 raise Cancelled
             return bool(result)
+
+    def ask(self, request: Request, on_progress: Callable[[Json], None]) -> Answer:
+        """Put a request to one of the session's clients, and block until it is settled."""
+        return Answer("absent")
 
     def cancel(self) -> None:
         with self.changed:

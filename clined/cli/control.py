@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from clined.cli.follow import follow
+from clined.cli.offers import connect
 from clined.cli.run import read_prompt, submit
 from clined.cli.shared import Invocation, shared
 from clined.cli.views import View, make_view, view_flags
@@ -22,12 +23,21 @@ from clined.sdk.watch import SessionWatch
     metavar="SEQUENCE",
     help="Start after this event.",
 )
+@click.option("--observe", is_flag=True, help="Only watch: answer and change nothing.")
+@click.option(
+    "--offer",
+    multiple=True,
+    metavar="NAME[=COMMAND]",
+    help="Lend this machine: shell, run-build, run-tests.",
+)
 @view_flags
 @shared
-def attach(call: Invocation, session: str, since: int, **flags: Any) -> int:
+def attach(
+    call: Invocation, session: str, since: int, observe: bool, offer: tuple[str, ...], **flags: Any
+) -> int:
     """Show a session's history, then follow it until its work is done."""
     view = make_view(call, transcript=True, **flags)
-    with call.connect(start=True) as client:
+    with connect(call, observe=observe, offered=offer) as client:
         watch = SessionWatch(client, client.resolve(session), since)
         status = follow(watch, view)
         return status if watch.ended else 0

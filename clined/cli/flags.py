@@ -84,7 +84,7 @@ def run_options(flags: Json, *, new_session: bool) -> Json:
         options["mode"] = modes[0]
     if new_session or "cwd" in options:
         options["cwd"] = options["workspace"] = directory(options.get("cwd", "."))
-    if options.get("provider") == "script" and "model" in options:
+    if options.get("provider") == "script" and "model" in options and not _is_remote():
         options["model"] = os.path.abspath(options["model"])
         if not os.path.isfile(options["model"]):
             raise UsageError(f"there is no script at {options['model']}: pass its path with -m")
@@ -93,10 +93,19 @@ def run_options(flags: Json, *, new_session: bool) -> Json:
         for name, value in options.items()
         if isinstance(value, str)
     }
-    return options | texts | {"umask": environment.umask()}
+    return options | texts | ({} if _is_remote() else {"umask": environment.umask()})
+
+
+def _is_remote() -> bool:
+    context = click.get_current_context(silent=True)
+    return bool(context and context.obj.is_remote)
 
 
 def directory(path: str) -> str:
+    if _is_remote():
+        if not os.path.isabs(path):
+            raise UsageError("with --remote, name an absolute directory on the hub's machine (-c)")
+        return path
     if not os.path.isdir(path := os.path.expanduser(path)) or not os.stat(path).st_nlink:
         raise UsageError(f"there is no directory {path!r}: create it, or pass another with -c")
     return os.path.realpath(path)

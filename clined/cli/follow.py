@@ -23,7 +23,8 @@ def follow(watch: Watch, view: View) -> int:
     with contextlib.ExitStack() as stack:
         terminal: int | None = None
         while not watch.done:
-            request = next(iter(watch.requests.values()), None) if watch.live else None
+            answering = watch.live and not watch.observing
+            request = next(iter(watch.requests.values()), None) if answering else None
             if record := watch.next(_POLL_SECONDS if request else None):
                 view.show(record)
             elif request and request.approval_id in watch.requests:

@@ -10,6 +10,7 @@ import click
 
 from clined import __version__
 from clined.cli.shared import Invocation, complain, print_json, shared
+from clined.cli.tokens import token
 from clined.core.errors import HubUnavailableError
 
 if TYPE_CHECKING:
@@ -24,6 +25,9 @@ _STOP_SECONDS = 60
 @shared
 def hub(call: Invocation) -> None:
     """Start, stop and inspect the hub."""
+
+
+hub.add_command(token)
 
 
 @contextlib.contextmanager
@@ -126,9 +130,10 @@ def status(call: Invocation) -> None:
     """Print the hub's state, as JSON."""
     from clined.host.discovery import read_record
 
-    with _running(call.paths) as client:
+    with call.connect() if call.is_remote else _running(call.paths) as client:
         state = client.call("hub.status") if client else {}
-    address = {"url": (read_record(call.paths.record) or {}).get("url")} if state else {}
+    url = call.remote if call.is_remote else (read_record(call.paths.record) or {}).get("url")
+    address = {"url": url} if state else {}
     print_json({"running": bool(state), **address, "cliVersion": __version__, **state})
 
 
@@ -140,7 +145,7 @@ def drain(call: Invocation, off: bool, reason: str | None) -> None:
     """Refuse new work, and let open runs finish."""
     from clined.sdk.backends import not_running
 
-    with _running(call.paths) as client:
+    with call.connect() if call.is_remote else _running(call.paths) as client:
         if client is None:
             raise not_running(call.paths)
         state = client.call("hub.drain", draining=not off, reason=reason)

@@ -34,7 +34,8 @@ COMMANDS = {
 }
 COMPLETION_VARIABLE = "_CLINED_COMPLETE"
 _ALIASES = {"h": "history"}
-_SHARED_FLAGS = {"--json": 0, "--config": 1, "--data-dir": 1, "--backend": 1}  # and their values
+# With how many values each takes.
+_SHARED_FLAGS = {"--json": 0, "--config": 1, "--data-dir": 1, "--backend": 1, "--remote": 1}
 
 
 def main() -> NoReturn:

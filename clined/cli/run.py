@@ -115,7 +115,11 @@ def submit(client: Client, prompt: str, request: Json) -> Json:
 def dispatched(call: Invocation, accepted: Json) -> int:
     session_id = accepted["sessionId"]
     if call.json:
-        url = (discovery.read_record(call.paths.record) or {}).get("url")
+        url = (
+            call.remote
+            if call.is_remote
+            else (discovery.read_record(call.paths.record) or {}).get("url")
+        )
         where = {
             "hubUrl": url,
             "workspaceRoot": accepted["workspaceRoot"],

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-BACKENDS = ("auto", "hub", "local")
+BACKENDS = ("auto", "hub", "remote", "local")
 _C1 = re.compile("[\x7f-\x9f]")
 
 
@@ -29,25 +29,47 @@ class Invocation:
     config: str | None = None
     data_dir: str | None = None
     backend: str | None = None
+    remote: str | None = None
+
+    @property
+    def mode(self) -> Any:
+        if self.remote and self.backend not in (None, "remote"):
+            raise UsageError(f"--remote and --backend {self.backend} contradict each other")
+        named = "remote" if self.remote else self.backend
+        mode = named or os.environ.get("CLINE_SESSION_BACKEND_MODE") or "auto"
+        if mode not in BACKENDS:
+            raise UsageError(f"CLINE_SESSION_BACKEND_MODE must be one of {', '.join(BACKENDS)}")
+        return mode
+
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.mode == "remote")
 
     @functools.cached_property
     def paths(self) -> Paths:
+        if self.is_remote:
+            raise UsageError(
+                "that works on a hub's own files, not --remote: run it on that machine"
+            )
         return Paths(self.config, self.data_dir)
 
-    def connect(self, *, start: bool = False, detached: bool = False) -> "Client":
+    def connect(
+        self, *, start: bool = False, detached: bool = False, **registration: Any
+    ) -> "Client":
         """`start` is for commands that make work go on; `detached`, if it must outlive them."""
         from clined.sdk.backends import open_backend
         from clined.sdk.client import Client
 
-        backend: Any = self.backend or os.environ.get("CLINE_SESSION_BACKEND_MODE") or "auto"
-        if backend not in BACKENDS:
-            raise UsageError(f"CLINE_SESSION_BACKEND_MODE must be one of {', '.join(BACKENDS)}")
-        if detached and backend == "local":
+        if detached and self.mode == "local":
             raise UsageError("work in the background needs a hub: leave out --backend local")
-        transport, redial = open_backend(
-            self.paths, "hub" if detached else backend, start=start or detached, on_notice=complain
-        )
-        return Client(transport, redial, name="clined-cli", on_notice=complain)
+        if self.is_remote:
+            from clined.sdk.remote import open_remote
+
+            ends = open_remote(self.remote)
+        else:
+            backend: Any = "hub" if detached else self.mode
+            ends = open_backend(self.paths, backend, start=start or detached, on_notice=complain)
+        return Client(*ends, name="clined-cli", on_notice=complain, registration=registration)
 
     def report(self, document: Any, text: str) -> None:
         """Print a result: `document` with --json, else `text`."""
@@ -67,6 +89,7 @@ def shared(function: F) -> F:
     flag = functools.partial(click.option, expose_value=False, callback=_remember)
     for add in (
         click.pass_obj,
+        flag("--remote", metavar="URL", help="Use this hub, with the token in CLINE_HUB_TOKEN."),
         flag("--backend", type=click.Choice(BACKENDS), help="Where sessions run.  [default: auto]"),
         flag("--data-dir", metavar="DIR", help="Data folder.  [default: ~/.cline/data]"),
         flag("--config", metavar="DIR", help="Home folder.  [default: ~/.cline]"),

@@ -59,6 +59,14 @@ class WrongClientError(RegistrationError):
     code = "client_authority_mismatch"
 
 
+class CapabilityClientError(UsageError):
+    code = "capability_wrong_client"
+
+
+class InvalidResumeError(UsageError):
+    code = "invalid_resume"
+
+
 class ForbiddenError(ClinedError):
     code = "forbidden"
 

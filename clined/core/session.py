@@ -4,9 +4,11 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from clined.core.capabilities import Offer
 from clined.core.events import Event
 from clined.core.events import run as run_events
 from clined.core.events import session as ev
+from clined.core.events.clients import CapabilitiesOffered
 from clined.core.messages import Json, Usage
 from clined.core.run import Run
 from clined.core.spec import RunSpec
@@ -43,6 +45,7 @@ class Session(Struct, kw_only=True):
     parent_id: str | None = None
     schedule_id: str | None = None
     participants: dict[str, Participant] = {}
+    offers: dict[str, tuple[Offer, ...]] = {}  # by client; replaced, as other threads read it
 
     prompt: str = ""  # the start of the first one
     queue: dict[str, ev.PromptAccepted] = {}
@@ -100,6 +103,10 @@ class Session(Struct, kw_only=True):
             case ev.ClientAttached():
                 self.participants[event.client_id] = Participant(event.role, time)
                 _trim(self.participants, keep=self.creator)
+                return
+            case CapabilitiesOffered():
+                lent = self.offers | {event.client_id: event.offers}
+                self.offers = {client: offers for client, offers in lent.items() if offers}
                 return
             case run_events.RunStarted():
                 self._start(event, time)

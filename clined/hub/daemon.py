@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import signal
 import time
 from collections.abc import Callable
@@ -10,7 +9,6 @@ from pathlib import Path
 
 from clined import __version__
 from clined.core.errors import ConfigError
-from clined.core.ids import iso
 from clined.core.messages import Json
 from clined.host import discovery
 from clined.host.logs import log
@@ -22,7 +20,6 @@ from clined.hub.hub import Hub, StopMode
 from clined.hub.listeners import HOST, Listeners, open_listeners
 from clined.hub.metrics import Meter
 from clined.hub.permanence import Permanence
-from clined.protocol import frames
 from clined.protocol.launcher import Launcher
 
 _CHECK_SECONDS = 1.0
@@ -83,20 +80,10 @@ def _summary(hub: Hub) -> str:
 
 
 def _record(hub: Hub, listeners: Listeners) -> Json:
-    """It names no build, and a version that is not a number, so no stock client retires the hub."""
-    port = listeners.tcp.getsockname()[1]
-    versions = ("protocolVersion", "minClientProtocolVersion", "maxClientProtocolVersion")
-    return {
-        "hubId": hub.id,
-        **dict.fromkeys(versions, frames.VERSION),
-        "coreVersion": f"clined-{__version__}",
+    record = web.public_record(hub, "ws", HOST, listeners.tcp.getsockname()[1])
+    return record | {
         "authToken": hub.access.owner_token,
-        "host": HOST,
-        "port": port,
-        "url": f"ws://{HOST}:{port}{web.PATH}",
         "socketPath": listeners.unix.getsockname(),
-        "pid": os.getpid(),
-        **dict.fromkeys(("startedAt", "updatedAt"), iso(hub.started)),
     }
 
 

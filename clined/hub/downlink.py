@@ -6,6 +6,7 @@ from typing import cast
 
 import msgspec
 
+from clined.core.capabilities import Request
 from clined.host.logs import log
 from clined.protocol import link
 
@@ -20,6 +21,7 @@ class Downlink(asyncio.Protocol):
         on_hello: Callable[["Downlink", link.Hello], None],
         on_written: Callable[["Downlink", link.Written], None],
         on_lost: Callable[["Downlink"], None],
+        on_asked: Callable[["Downlink", Request], None],
     ) -> None:
         self.hello = link.Hello(link.VERSION, None)
         self.session_id = ""
@@ -32,6 +34,7 @@ class Downlink(asyncio.Protocol):
         self.run_id: str | None = None  # the run whose secrets it has
         self.silent_seconds = 0.0
         self._on_hello, self._on_written, self._on_lost = on_hello, on_written, on_lost
+        self._on_asked = on_asked
         self._unframer = link.Unframer()
         self._closed = False
 
@@ -51,6 +54,8 @@ class Downlink(asyncio.Protocol):
                     return
                 if isinstance(frame, link.Written):
                     self._on_written(self, frame)
+                elif isinstance(frame, link.Asked):
+                    self._on_asked(self, frame.request)
                 elif isinstance(frame, link.Hello):
                     self.hello = frame
                     self._on_hello(self, frame)

@@ -6,6 +6,7 @@ sends all its subscriptions in one sequence order.
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
@@ -64,6 +65,7 @@ class Feed:
         self._feeds = feeds
         self._send = send
         self._behind: set[Subscription] = set()
+        self._asides: deque[bytes] = deque(maxlen=_PAGE)
         self._work = asyncio.Event()
         self._busy = False
         self._waiters: list[tuple[int, asyncio.Future[None]]] = []
@@ -99,6 +101,11 @@ class Feed:
         self._busy = True
         self._work.set()
 
+    def aside(self, frame: bytes) -> None:
+        """Send an event that is not from the log. A reader that stalls loses the oldest."""
+        self._asides.append(frame)
+        self._work.set()
+
     async def caught_up(self) -> None:
         """Wait until all that is committed now has been sent."""
         if self._busy:
@@ -116,6 +123,8 @@ class Feed:
                     await asyncio.sleep(0)  # a long replay must leave room for other clients
             self._busy = False
             self._release(self._feeds.head)
+            while self._asides:
+                await self._send(self._asides.popleft())
 
     def close(self) -> None:
         for stream in list(self.subscriptions):

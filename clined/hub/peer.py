@@ -44,12 +44,17 @@ class Peer:
         self.registration: Json | None = None
         self.attached: dict[str, Participant] = {}
         self.connected = True
+        self.since = now_ms()
         self.feed = Feed(hub.feeds, self.send)
         self._open_commands = 0
 
     @property
     def client_id(self) -> str:
         return str(self.registration["clientId"]) if self.registration else "anonymous"
+
+    @property
+    def actor(self) -> str:
+        return self.identity.signed(self.client_id)
 
     async def serve(self) -> None:
         self.hub.peers.add(self)
@@ -110,6 +115,7 @@ class Peer:
             self.feed.unsubscribe(frame.session_id)
             return
         try:
+            self.hub.access.check(self, "read", frame.session_id)
             if subscription := self.feed.subscribe(
                 frame.session_id, frame.since_sequence, frame.format
             ):

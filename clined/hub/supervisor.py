@@ -7,9 +7,11 @@ and it never hears that a barrier has been passed.
 
 import asyncio
 import socket
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 from clined.core import endings, events
+from clined.core.capabilities import Request
 from clined.core.errors import ClinedError, MissingKeyError
 from clined.core.events import Event, Record
 from clined.core.events import run as ev
@@ -29,6 +31,8 @@ Cause = Literal["released", "lost", "paused"]
 
 
 class Supervisor:
+    on_asked: Callable[[Downlink, Request], None]  # the broker sets it
+
     def __init__(self, hub: "Hub") -> None:
         self._hub = hub
         self.spokes: dict[str, Downlink] = {}
@@ -127,7 +131,7 @@ class Supervisor:
         self.pool.tick()
 
     def _accept(self, connection: socket.socket) -> None:
-        spoke = Downlink(self._greeted, self._written, self._lost)
+        spoke = Downlink(self._greeted, self._written, self._lost, self.on_asked)
         self._hub.tasks.spawn(
             asyncio.get_running_loop().connect_accepted_socket(lambda: spoke, connection)
         )

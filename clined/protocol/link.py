@@ -12,6 +12,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Raw, Struct
 
+from clined.core.capabilities import Answer, Request
 from clined.core.events.run import ProcessId
 from clined.core.spec import Secrets
 
@@ -38,6 +39,17 @@ class Written(Struct, tag=True):
 
 class Heartbeat(Struct, tag=True):
     pass
+
+
+class Asked(Struct, tag=True):
+    """A request for one of the session's clients. It is not sent again if the link is lost."""
+
+    request: Request
+
+
+class Answered(Struct, tag=True):
+    request_id: str
+    answer: Answer
 
 
 class Assigned(Struct, tag=True):
@@ -70,8 +82,8 @@ class Dismissed(Struct, tag=True):
     """End all that the session started, and exit."""
 
 
-FromSpoke = Hello | Written | Heartbeat
-FromHub = Assigned | Entrusted | Told | Acknowledged | Dismissed
+FromSpoke = Hello | Written | Heartbeat | Asked
+FromHub = Assigned | Entrusted | Told | Acknowledged | Answered | Dismissed
 
 _encode = msgspec.json.Encoder().encode
 

@@ -22,9 +22,11 @@ from clined.core.messages import Json
 from clined.protocol import frames
 from clined.sdk.backends import Dial
 from clined.sdk.connection import Connection, Envelope
+from clined.sdk.lending import Lender
 from clined.sdk.transport import Transport
 
 RECONNECT_SECONDS = 30.0
+REMOTE_RECONNECT_SECONDS = 600.0
 
 
 class Client:
@@ -35,10 +37,14 @@ class Client:
         *,
         name: str = "clined",
         on_notice: Callable[[str], None] = lambda text: None,
+        registration: Json | None = None,
     ) -> None:
         """`on_notice` hears of trouble that is not in the log: a full disk, a lost hub."""
         self.id = new_id("client")
-        self.patience = RECONNECT_SECONDS
+        self.is_remote = transport.remote
+        self.patience = REMOTE_RECONNECT_SECONDS if self.is_remote else RECONNECT_SECONDS
+        self.lender = Lender(self)
+        self._registration = registration or {}
         self._name = name
         self._redial = redial
         self._on_notice = on_notice
@@ -66,11 +72,14 @@ class Client:
     def close(self) -> None:
         if not self._closed:
             self._closed = True
+            self.lender.cancel(patience=1)
             self._connection.transport.close()
 
     def call(self, command: str, /, **payload: Any) -> Json:
         """Send a command, again if the hub is lost before it replies. A None is left out."""
         fields = {name: value for name, value in payload.items() if value is not None}
+        if self.is_remote:
+            fields.pop("environment", None)  # it describes this machine, not the hub's
         reply: Json = self._retrying(
             lambda connection: connection.reply(connection.post(command, fields))
         )
@@ -115,7 +124,9 @@ class Client:
         """Keep what is not from the log out of the stream of records, unless it marks a gap."""
         if envelope.event.startswith(frames.LOG_EVENT_PREFIX):
             return False
-        if envelope.event == "session.notice":
+        if envelope.event.startswith("capability."):
+            self.lender.take(envelope)
+        elif envelope.event == "session.notice":
             notice = msgspec.json.decode(envelope.payload)
             if notice.get("reason") == DamagedLogError.code:
                 return False
@@ -124,6 +135,7 @@ class Client:
 
     def _greet(self, connection: Connection) -> None:
         registration = {"clientId": self.id, "clientType": self._name, "transport": "native"}
+        registration |= self._registration
         connection.post(
             "client.register",
             {**registration, "metadata": {"version": __version__, "pid": os.getpid()}},
@@ -150,6 +162,7 @@ class Client:
         if self._redial is None or self._closed:
             raise HubUnavailableError("the connection to the hub is closed")
         self._connection.transport.close()
+        self.lender.cancel()
         began, told = time.monotonic(), False
         while (waited := time.monotonic() - began) < self.patience and not self._closed:
             try:
@@ -163,4 +176,6 @@ class Client:
             else:
                 self._connection = connection
                 return
+        if self.is_remote:
+            raise HubUnavailableError("the hub cannot be reached: open runs go on without you")
         raise HubUnavailableError("the hub has stopped: open runs go on after `clined hub start`")

@@ -16,6 +16,7 @@ class Watch:
         self.requests: dict[str, ev.ApprovalRequested] = {}  # those still open
         self.ended: ev.RunEnded | None = None
         self.done = False
+        self.observing = False  # it may not answer requests
 
     @property
     def live(self) -> bool:
@@ -64,6 +65,7 @@ class SessionWatch(Watch):
     def _look(self) -> int:
         reply = self.client.call("session.attach", sessionId=self.session_id)
         self.session = reply["session"]
+        self.observing = reply["role"] == "observer"
         self._busy = self._follow and self.session["status"] in ("running", "pending")
         self._head = int(reply["head"])
         return int(reply["lastEnd"])

@@ -16,9 +16,11 @@ import msgspec
 
 from clined.agent.journal import Journal
 from clined.core import events
+from clined.core.capabilities import Answer, Request
 from clined.core.events import Event
 from clined.core.events.run import ProcessId
 from clined.core.ids import now_ms
+from clined.core.messages import Json
 from clined.core.spec import Secrets
 from clined.protocol import link
 
@@ -47,6 +49,8 @@ class Uplink(Journal):
         self._epoch = self._cursor = self._numbered = self._acknowledged = self._held_bytes = 0
         self._held: deque[bytes] = deque()
         self._sending = threading.Lock()
+        self._linked = False
+        self._answers: dict[str, deque[Answer]] = {}
 
     def listen(self) -> None:
         """Take the hub's frames until the spoke should end; then cancel the agent."""
@@ -57,6 +61,17 @@ class Uplink(Journal):
         finally:
             self.cancel()
             self._socket.close()
+
+    def ask(self, request: Request, on_progress: Callable[[Json], None]) -> Answer:
+        with self.changed:
+            self.record()
+            self.wait(lambda: self._linked)
+            answers = self._answers[request.id] = deque()
+            self._send(link.pack(link.Asked(request)))
+        while self.wait(lambda: answers) and answers[0].status == "progress":
+            on_progress(answers.popleft().payload)
+        with self.changed:
+            return self._answers.pop(request.id)[0]
 
     def _write(self, batch: list[Event]) -> None:
         self._numbered = number = self._numbered + 1
@@ -115,12 +130,20 @@ class Uplink(Journal):
                 self.secrets = {frame.run_id: frame.secrets}
             case link.Assigned():
                 self.session.id, self._epoch = frame.session_id, frame.epoch
+                self._linked = True
+            case link.Answered() if frame.request_id in self._answers:
+                self._answers[frame.request_id].append(frame.answer)
             case link.Dismissed():
                 return False
         self.changed.notify_all()
         return True
 
     def _reconnect(self) -> bool:
+        with self.changed:
+            self._linked = False
+            for answers in self._answers.values():
+                answers.append(Answer("lost"))
+            self.changed.notify_all()
         run = self.session.run
         working = run and self.informed and run.needs_spoke(now_ms())
         if not self._redial or not (self._held or working):

@@ -84,7 +84,10 @@ async def dispatch(peer: "Peer", envelope: Command) -> Json | None:
         raise UsageError(f"{envelope.command}: {error}") from None
     if entry.need == "write":
         hub.check_writable()
-    call = Call(hub, peer, envelope.request_id, envelope.client_id or peer.client_id, session_id)
+    client_id = peer.identity.signed(envelope.client_id or peer.client_id)
+    if entry.need != "read":
+        hub.access.audit(peer.identity, envelope.command, client_id, session_id)
+    call = Call(hub, peer, envelope.request_id, client_id, session_id)
     result = await entry.handler(call, payload)
     if entry.need == "write":
         await hub.recorder.settled()

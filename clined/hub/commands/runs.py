@@ -16,6 +16,7 @@ from clined.core.session import Participant, Session
 from clined.core.spec import Secrets
 from clined.host.resolve import resolve_spec
 from clined.host.worktree import in_worktree
+from clined.hub.broker import Broker
 from clined.hub.commands import Call, command
 from clined.hub.service import Service
 from clined.protocol import records
@@ -149,6 +150,7 @@ async def enqueue(call: Call, prompt: Submission) -> Json:
         created = ev.SessionCreated(spec, call.client_id, metadata=prompt.metadata)
         session = hub.sessions.create(session_id, created)
         call.peer.attached[session_id] = Participant("creator", now_ms())
+        hub.service(Broker).joined(call.peer, session_id)
         hub.runs.accept(session, *admitted)
     elif prompt.run_id in (session := hub.sessions.open(session_id)).runs:
         since = 0

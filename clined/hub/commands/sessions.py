@@ -1,7 +1,7 @@
 """`session.*`: creating, reading, attaching to and deleting sessions."""
 
 import contextlib
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -15,8 +15,10 @@ from clined.core.spec import Secrets
 from clined.core.transcript import paired
 from clined.host.resolve import resolve_spec
 from clined.host.worktree import in_worktree
+from clined.hub.broker import Broker
 from clined.hub.commands import Call, command
-from clined.protocol import records
+from clined.hub.commands.clients import Announcer
+from clined.protocol import offers, records
 from clined.protocol.creation import Creation
 from clined.protocol.frames import Payload
 from clined.store.files import private_dir
@@ -29,6 +31,14 @@ if TYPE_CHECKING:
 class Listing(Payload):
     limit: Annotated[int, Meta(ge=0, le=1_000_000)] = 200
     root_only: bool = False
+
+
+class Attachment(Payload):
+    role: Literal["participant", "observer"] = "participant"
+
+
+class Reading(Payload):
+    chunk_history: bool = False
 
 
 class Lookup(Payload):
@@ -60,6 +70,7 @@ async def create(call: Call, creation: Creation) -> Json:
     hub = call.hub
     hub.check_admitting()
     options = creation.run_options()
+    contributed = offers.contributed(creation.runtime_options.client_contributions or ())
     if "cwd" not in options:
         options["cwd"] = str(private_dir(hub.paths.data / "workspaces" / "chat"))
     spec = resolve_spec(hub.paths, options, None)
@@ -68,6 +79,7 @@ async def create(call: Call, creation: Creation) -> Json:
     except msgspec.ValidationError as error:
         raise UsageError(f"initialMessages: {error}") from None
     session_id = creation.session_config.session_id or call.named_session or new_session_id()
+    hub.access.check(call.peer, "write", session_id)
     if spec.worktree:
         spec = in_worktree(spec, hub.paths, checked_session_id(session_id))
     if hub.sessions.exists(session_id):
@@ -80,6 +92,7 @@ async def create(call: Call, creation: Creation) -> Json:
     else:
         hub.vault.discard(session_id)
     call.peer.attached[session_id] = Participant("creator", now_ms())
+    hub.service(Broker).joined(call.peer, session_id, contributed)
     return describe(hub, hub.sessions.open(session_id))
 
 
@@ -122,15 +135,18 @@ async def _newest(hub: "Hub", listing: Listing) -> list[Session]:
     )
 
 
-@command("session.messages", need="read")
-async def messages(call: Call, _: Payload) -> Json:
+@command("session.messages", need="read", payload=Reading)
+async def messages(call: Call, reading: Reading) -> Json:
     session_id = call.session_id
 
     def read(projections: Projections) -> Json:
         transcript = projections.log.transcript(session_id)
         if not transcript.session.exists:
             raise SessionNotFoundError(f"there is no session {session_id[:120]!r}")
-        return {"sessionId": session_id, "messages": records.messages(transcript.so_far())}
+        history = records.messages(transcript.so_far())
+        if reading.chunk_history:  # all in one chunk
+            return {"historyChunk": msgspec.json.encode(history).decode()}
+        return {"sessionId": session_id, "messages": history}
 
     return await call.hub.projector.query(read)
 
@@ -146,24 +162,32 @@ async def update(call: Call, change: Update) -> Json:
     return {"updated": True, **describe(call.hub, session)}
 
 
-@command("session.attach", need="read")
-async def attach(call: Call, _: Payload) -> Json:
+@command("session.attach", need="read", payload=Attachment)
+async def attach(call: Call, attachment: Attachment) -> Json:
     """`head` tells a follower where the history ends; `lastEnd`, where its last run did."""
     hub, session_id = call.hub, call.session_id
     with contextlib.suppress(SessionLockedError):
-        if call.client_id not in hub.sessions.open(session_id).participants:
-            hub.sessions.record(session_id, ev.ClientAttached(call.client_id, "participant"))
+        hub.sessions.open(session_id)
     session = hub.sessions.peek(session_id)
     role: ev.Role = "creator" if call.client_id == session.creator else "participant"
+    if attachment.role == "observer" or not hub.access.may_write(call.peer, session_id):
+        role = "observer"
     call.peer.attached[session_id] = Participant(role, now_ms())
+    if session_id in hub.sessions.live and role != "observer":  # an observer leaves no trace
+        if call.client_id not in session.participants:
+            hub.sessions.record(session_id, ev.ClientAttached(call.client_id, role))
+        hub.service(Broker).joined(call.peer, session_id)
     shape = records.session(session, present_in(hub, session_id))
     hub.tasks.spawn(hub.projector.query(lambda p: p.snapshots.mend(session_id)))
     if not hub.recorder.trouble:
         await hub.recorder.settled()
     marks = {"head": hub.log.last(session_id), "lastEnd": hub.log.last(session_id, "run.ended")}
-    return {"session": shape, **marks}
+    return {"session": shape, "role": role, **marks}
 
 
 @command("session.detach", need="read")
 async def detach(call: Call, _: Payload) -> None:
-    call.peer.attached.pop(call.session_id, None)
+    call.hub.service(Broker).left(call.peer, call.session_id)
+    if call.peer.attached.pop(call.session_id, None):
+        gone = {"clientId": call.peer.client_id}
+        call.hub.service(Announcer).announce("session.detached", gone, call.session_id)
