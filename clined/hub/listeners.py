@@ -30,7 +30,7 @@ def open_listeners(paths: Paths) -> Listeners:
     """
     passed = passed_sockets()
     unix = passed.get("unix") or _listen_at(paths.hub_socket)
-    port, lock = _wanted_port(), _lock_out_stock(paths)
+    port, lock = wanted_port(), _lock_out_stock(paths)
     if "tcp" in passed:
         return Listeners(unix, passed["tcp"], lock)
     if lock:
@@ -48,7 +48,7 @@ def _listen_at(path: Path) -> socket.socket:
     return listener
 
 
-def _wanted_port() -> int:
+def wanted_port() -> int:
     text = os.environ.get("CLINE_HUB_PORT") or str(DEFAULT_PORT)
     if not text.isdecimal() or int(text) > 65535:
         raise ConfigError(f"CLINE_HUB_PORT is {text!r}: set it to a port number")
