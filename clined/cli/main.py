@@ -30,6 +30,7 @@ COMMANDS = {
     "rebuild": "store:rebuild",
     "hub": "hub:hub",
     "service": "service:service",
+    "doctor": "doctor:doctor",
     "auth": "auth:auth",
 }
 COMPLETION_VARIABLE = "_CLINED_COMPLETE"

@@ -21,12 +21,12 @@ EXECUTABLE = str(Path(sys.executable).with_name("clined"))
 PATIENCE = 60  # only ever spent by a test that fails
 
 
-def until(probe, what=None):
+def until(probe, what=None, patience=PATIENCE, pause=0.02):
     """The first true value that `probe` gives."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (value := probe()):
         assert time.monotonic() < deadline, f"gave up waiting for {what or probe}"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 
