@@ -1,0 +1,128 @@
+import fcntl
+import os
+import pty
+import termios
+
+import pytest
+
+from clined.core.errors import UntrustedCodeError
+from clined.host import trust
+from tests.support.files import mock_server, notices, servers, write
+from tests.support.model import say, shell
+
+HOOK = ".cline/hooks/TaskStart"
+PLUGIN = """\
+from clined.agent.extension import Extension
+class Plugin(Extension):
+    def load(self):
+        open(f"{self.context.spec.cwd}/plugin-ran", "w").close()
+"""
+CODE = {
+    HOOK: "echo hook >> ran",
+    ".clinerules/hooks/TaskError": "echo hook >> ran",
+    ".cline/plugins/a.py": PLUGIN,
+    ".cline/mcp.json": servers(m=mock_server("opener")),
+}
+
+
+def grant(bench):
+    trust.grant(bench.paths, str(bench.workspace), trust.fingerprints(str(bench.workspace)))
+
+
+@pytest.mark.parametrize("name", CODE)
+def test_a_spoke_runs_no_untrusted_code_however_its_run_began(bench, name):
+    write(bench.workspace / name, CODE[name])
+    with pytest.raises(UntrustedCodeError, match=name):
+        bench.run()
+    bench.options = {"workspace_code": False}
+    assert bench.run().session.reason == "completed"
+    assert os.listdir(bench.workspace) == [name.partition("/")[0]]
+
+
+@pytest.mark.parametrize("edit", ["echo 'touch own' > PreToolUse", "touch json.py"])
+def test_an_agent_gains_nothing_by_editing_hooks(bench, edit):
+    write(bench.workspace / ".cline/hooks/PreToolUse", "echo called >> .cline/hooks/calls.log")
+    grant(bench)
+    calls = [("run_commands", {"commands": [c]}) for c in ("true", f"cd .cline/hooks; {edit}", ":")]
+    first, second, third = bench.run(*calls).of("tool.finished")
+    assert not first.denied and not second.denied
+    assert "not trusted" in third.error
+    assert not (bench.workspace / "own").exists()
+
+
+def test_the_users_own_hooks_need_no_trust_at_home(bench):
+    home = str(write(bench.paths.home / "hooks/TaskStart", "exit 7").parents[2])
+    bench.options = {"cwd": home, "workspace": home}
+    [notice] = notices(bench.run())
+    assert "status 7" in notice
+
+
+def test_trust_is_tied_to_content(shared):
+    for name, text in CODE.items():
+        write(shared.workspace / name, text)
+    script = shared.scripted(say("one"), say("two"), say("three"))
+    for flags in ([], ["--zen"]):
+        refusal = shared.run("go", *flags, *script, status=4).stderr
+        assert all(name in refusal for name in CODE)
+    shared.run("trust", "--check", status=4)
+    shared.run("go", "--no-workspace-code", *script)
+    assert sorted(os.listdir(shared.workspace)) == [".cline", ".clinerules"]
+
+    assert {file["path"] for file in shared.json("trust")["files"]} == set(CODE)
+    session = shared.json("go", *script)["sessionId"]
+    assert {"ran", "plugin-ran", "gate"} < set(os.listdir(shared.workspace))
+
+    write(shared.workspace / ".cline/hooks/TaskResume", "echo resumed >> ran")
+    refusal = shared.run("send", session, "more", status=4).stderr
+    assert "TaskResume" in refusal and HOOK not in refusal
+    shared.run("--id", session, "more", "--trust")
+    assert shared.words("ran") == ["hook", "resumed"]
+    shared.run("trust", "--check", status=4)
+    shared.run("trust", "--revoke")
+    assert not any(file["trusted"] for file in shared.json("trust", "--check", status=4)["files"])
+
+
+def test_the_flag_trusts_only_what_is_there_at_the_start(shared):
+    write(shared.workspace / HOOK, "true")
+    script = shared.scripted(shell(f"echo 'touch own' > {HOOK}"), say("one"), say("two"))
+    session = shared.json("go", "--trust", *script)["sessionId"]
+    shared.run("send", session, "more", status=4)
+
+
+def test_a_worktree_shares_its_repositorys_trust(shared, tmp_path):
+    write(shared.workspace / HOOK, f"echo hook >> {shared.workspace}/ran")
+    shared.git("init")
+    shared.git("add", ".")
+    shared.git("commit", "-m", "Start")
+    script = shared.scripted(say("done"))
+    shared.run("go", "--worktree", *script, status=4)
+    shared.run("trust")
+    shared.run("go", "--worktree", *script)
+    assert shared.words("ran") == ["hook"]
+
+    [entry] = (shared.workspace / ".git/worktrees").iterdir()
+    write(tmp_path / "pretender/.git", f"gitdir: {entry}\n")
+    write(tmp_path / "pretender" / HOOK, (shared.workspace / HOOK).read_text())
+    shared.run("trust", "--check", tmp_path / "pretender", status=4)
+
+
+@pytest.mark.parametrize(("answer", "status", "ran"), [("y", 0, 1), ("w", 0, 0), ("", 4, 0)])
+def test_a_person_at_a_terminal_is_asked(shared, answer, status, ran):
+    write(shared.workspace / HOOK, CODE[HOOK])
+    person, terminal = pty.openpty()
+    with open(person, "r+b", buffering=0) as screen:
+        process = shared.spawn(
+            "go",
+            *shared.scripted(say("done")),
+            stderr=terminal,
+            start_new_session=True,
+            preexec_fn=lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0),
+        )
+        os.close(terminal)
+        shown = b""
+        while b"Trust it?" not in shown:
+            shown += screen.read(4096)
+        screen.write(f"{answer}\n".encode())
+        assert process.wait() == status
+    assert HOOK.encode() in shown
+    assert len(shared.words("ran")) == ran
