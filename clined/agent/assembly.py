@@ -1,19 +1,30 @@
 """Puts a run's agent together."""
 
 from clined.agent import providers
+from clined.agent.attachments import Attachments
 from clined.agent.clients.hooks import ClientHooks
 from clined.agent.clients.tools import ClientTools
 from clined.agent.extension import Context, Extension
+from clined.agent.guidance import Rules, Skills
+from clined.agent.hooks import Hooks
 from clined.agent.loop import AgentLoop
+from clined.agent.mcp import Mcp
+from clined.agent.plugins import Plugins
 from clined.agent.tools.builtin import BuiltinTools
 from clined.agent.worktrees import Worktrees
 
 # Calls are reviewed in this order, and a later tool replaces an earlier one of the same name.
 EXTENSIONS: list[type[Extension]] = [
     Worktrees,  # first: the others read the workspace
+    Hooks,  # hooks and plugins may rewrite a call, so guards come after both
+    Mcp,
+    Rules,
+    Skills,
     BuiltinTools,
     ClientHooks,
     ClientTools,
+    Plugins,
+    Attachments,
 ]
 
 

@@ -1,6 +1,7 @@
 """The one interface through which an agent gets tools, instructions and hooks."""
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,12 @@ import msgspec
 
 from clined.agent.journal import Journal
 from clined.agent.masking import Masker, known_secrets
-from clined.core.events.run import Ending, ToolFinished, ToolStreamed
+from clined.core.events.run import Ending, Noticed, ToolFinished, ToolStreamed
 from clined.core.messages import Image, Json, ToolUse
 from clined.core.spec import RunSpec, Secrets
 from clined.host import environment
 from clined.host.paths import Paths
+from clined.host.places import Places
 
 
 class Context:
@@ -25,9 +27,18 @@ class Context:
         self.spec = spec
         self.secrets = secrets
         self.session_id = journal.session.id
+        self.extensions: Sequence[Extension] = ()
         self.masker = Masker(known_secrets(secrets))
         self.environment = environment.for_run(spec, secrets)
         self.environment[environment.MARKER] = environment.marker(paths, self.session_id)
+
+    @functools.cached_property
+    def places(self) -> Places:
+        return Places(self.paths, self.spec, self.environment)
+
+    def notice(self, text: str) -> None:
+        """Tell the people who follow the session."""
+        self.journal.stage(Noticed(self.masker.mask(text)))
 
     def resolve(self, path: str) -> Path:
         """A path from the model, made absolute, with links followed."""
@@ -106,6 +117,9 @@ class Extension:
 
     def __init__(self, context: Context) -> None:
         self.context = context
+
+    def load(self) -> None:
+        """Before all else in each run, also one that is taken over midway: read settings here."""
 
     def tools(self) -> Iterable[Tool]:
         """Asked before each turn."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from clined.core.capabilities import Answer, Request
 from clined.core.events import Event
+from clined.core.events.run import Ending
 from clined.core.ids import now_ms
 from clined.core.messages import Json
 from clined.core.run import Run
@@ -27,6 +28,7 @@ class Journal:
         self.session = self.transcript.session
         self.changed = threading.Condition()
         self.cancelled = False
+        self.ending: Ending | None = None  # why, if the hub ended the run
         self._staged: list[Event] = []
 
     @property

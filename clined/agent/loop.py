@@ -26,12 +26,18 @@ class AgentLoop:
         self._journal = context.journal
         self._provider = provider
         self._extensions = extensions
+        self._loaded: str | None = None
         self._greeted: str | None = None
+        context.extensions = extensions
 
     def advance(self) -> None:
         """Work on the open run until it ends or has to wait."""
         journal = self._journal
         run = journal.run
+        if self._loaded != run.id:
+            self._loaded = run.id
+            for extension in self._extensions:
+                extension.load()
         while journal.session.run is run and not run.waiting(now_ms()):
             match self._step(run):
                 case ev.Ending() as ending:
@@ -49,7 +55,7 @@ class AgentLoop:
         wakes = run.wakes  # if more come in during the step, its wait is over before it begins
         if run.ending:
             return run.ending
-        if run.turns == 0 and self._greeted != run.id:
+        if not run.begun and self._greeted != run.id:
             self._greeted = run.id
             return next(
                 filter(None, (extension.run_starting() for extension in self._extensions)), None

@@ -32,6 +32,9 @@ _FLAGS = [
     ),
     click.option("-c", "--cwd", metavar="DIR", help="Work in this directory."),
     click.option("--worktree", is_flag=True, default=None, help="Work in a new git worktree."),
+    click.option("--hooks-dir", metavar="DIR", envvar="CLINE_HOOKS_DIR", help="More hooks."),
+    click.option("--trust", is_flag=True, help="Run the repository's hooks, plugins and servers."),
+    click.option("--no-workspace-code", is_flag=True, help="Go without them."),
     click.option("-a", "--act", is_flag=True, help="All tools. This is the default mode."),
     click.option("-p", "--plan", is_flag=True, help="Investigate without changing files."),
     click.option("-y", "--yolo", is_flag=True, help="Act without teams, sub-agents or questions."),
@@ -84,6 +87,14 @@ def run_options(flags: Json, *, new_session: bool) -> Json:
         options["mode"] = modes[0]
     if new_session or "cwd" in options:
         options["cwd"] = options["workspace"] = directory(options.get("cwd", "."))
+    if "hooks_dir" in options:
+        options["hooks_dir"] = os.path.abspath(os.path.expanduser(options["hooks_dir"]))
+    if options.pop("no_workspace_code", False):
+        options["workspace_code"] = False
+    if options.pop("trust", False):
+        from clined.cli.trust import trusting
+
+        options |= trusting(options)
     if options.get("provider") == "script" and "model" in options and not _is_remote():
         options["model"] = os.path.abspath(options["model"])
         if not os.path.isfile(options["model"]):

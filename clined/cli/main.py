@@ -32,6 +32,8 @@ COMMANDS = {
     "service": "service:service",
     "doctor": "doctor:doctor",
     "auth": "auth:auth",
+    "mcp": "mcp:mcp",
+    "trust": "trust:trust",
 }
 COMPLETION_VARIABLE = "_CLINED_COMPLETE"
 _ALIASES = {"h": "history"}

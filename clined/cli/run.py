@@ -61,6 +61,10 @@ def run(
     options = run_options(flags, new_session=session is None)
     view = make_view(call, partial=partial, json_format=json_format, verbose=verbose)
     prompt, still_open = read_prompt(words)
+    if session is None and sys.stderr.isatty():
+        from clined.cli.trust import ask_for_trust
+
+        options = ask_for_trust(call, options)
     with call.connect(start=True, detached=zen) as client:
         session_id = client.resolve(session) if session else new_session_id()
         request = {

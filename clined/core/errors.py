@@ -78,6 +78,10 @@ class NeedsPersonError(ClinedError):
     exit_status = 4
 
 
+class UntrustedCodeError(NeedsPersonError):
+    code = "workspace_not_trusted"
+
+
 class BusyError(ClinedError):
     """The same request may succeed later."""
 
@@ -156,6 +160,10 @@ class ToolError(ClinedError):
     """A tool call failed. The message goes to the model."""
 
     code = "tool_failed"
+
+
+class HookError(ClinedError):
+    code = "hook_failed"
 
 
 class DeniedError(ToolError):

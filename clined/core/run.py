@@ -27,6 +27,7 @@ class Run(Struct, kw_only=True):
     started: int
     local: bool = False
 
+    begun: bool = False  # the model has been asked, whether or not it replied
     turns: int = 0
     # "streaming" while the model answers, "acting" while its calls are carried out.
     phase: Literal["between", "streaming", "acting"] = "between"
@@ -77,6 +78,7 @@ class Run(Struct, kw_only=True):
         match event:
             case ev.TurnStarted():
                 self.phase, self.retry_at, self.wait = "streaming", None, None
+                self.begun = True
             case ev.ModelReplied():
                 self._replied(event)
             case ev.ToolStarted() if call := self.calls.get(event.call_id):

@@ -53,6 +53,12 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     tool_policies: dict[str, ToolPolicy] = {}
     can_wait: bool = True  # for a person; if not, what needs approval is denied
 
+    extensions: tuple[Literal["rules", "skills", "plugins"], ...] = ("rules", "skills", "plugins")
+    hooks_dir: str | None = None
+    plugin_paths: tuple[str, ...] = ()
+    workspace_code: bool = True  # the repository's hooks, plugins and MCP servers, if trusted
+    trusted_code: tuple[str, ...] = ()  # fingerprints of files, from --trust
+
     timeout: Amount | None = None
     retries: Annotated[int, Meta(ge=0)] = 3
     max_turns: Count = 1000

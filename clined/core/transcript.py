@@ -15,6 +15,7 @@ class Transcript:
     def __init__(self, session_id: str) -> None:
         self.session = Session(id=session_id)
         self.messages: list[Message] = []
+        self.prompt = ""  # of the latest run
         self.call_ids: set[str] = set()
         self.compaction: runs.ContextCompacted | None = None
         self._results: dict[str, ToolResult | None] = {}
@@ -36,6 +37,7 @@ class Transcript:
                     self._results, self._held = {}, []
             case runs.RunStarted():
                 prompt = self.session.queue[event.run_id]
+                self.prompt = prompt.text
                 self._say(prompt.text, prompt.images, time)
             case ev.PromptJoined() | runs.NoteAdded():
                 self._say(event.text, event.images, time)

@@ -7,6 +7,7 @@ from typing import cast
 import msgspec
 
 from clined.core.capabilities import Request
+from clined.core.events.run import Ending
 from clined.host.logs import log
 from clined.protocol import link
 
@@ -103,6 +104,6 @@ class Downlink(asyncio.Protocol):
         self._closed = True
         self._transport.close()
 
-    def dismiss(self) -> None:
-        self.send(link.Dismissed())
+    def dismiss(self, ending: Ending | None = None) -> None:
+        self.send(link.Dismissed(ending))
         self.close()

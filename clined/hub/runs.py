@@ -17,6 +17,7 @@ from clined.core.events.session import (
 from clined.core.ids import now_ms
 from clined.core.session import Session
 from clined.core.spec import RunSpec, Secrets
+from clined.host import trust
 from clined.host.logs import log
 from clined.host.resolve import resolve_secrets
 
@@ -49,6 +50,7 @@ class Runs:
         if prompt.delivery == "steer" and session.run and not given.api_key:
             # It joins a run that has a key. If it comes too late for that, it looks again.
             return given
+        trust.admit(self._hub.paths, spec)
         return self._resolved(session, spec, given)
 
     def accept(

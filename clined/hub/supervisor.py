@@ -17,7 +17,7 @@ from clined.core.events import Event, Record
 from clined.core.events import run as ev
 from clined.core.ids import now_ms
 from clined.core.session import Session
-from clined.host import processes
+from clined.host import code, processes
 from clined.host.logs import log
 from clined.hub.downlink import Downlink
 from clined.hub.pool import Pool
@@ -220,7 +220,7 @@ class Supervisor:
             self._expected.pop(session_id, None)
             self.pool.leave(session_id)
             if spoke := self.spokes.pop(session_id, None):
-                spoke.dismiss()
+                spoke.dismiss(self._endings.get(session_id, (None, None))[1])
             self._clearing[session_id] = self._hub.tasks.spawn(self._cleared(session_id, cause))
         return self._clearing[session_id]
 
@@ -228,6 +228,9 @@ class Supervisor:
         sessions = self._hub.sessions
         try:
             if attached := sessions.open(session_id).spoke:
+                run = sessions.open(session_id).run if session_id in self._endings else None
+                if run and (seconds := code.parting_time(self._hub.paths, run.spec)):
+                    await asyncio.sleep(seconds)
                 await self._hub.launcher.end(
                     session_id, attached.process, dismissed=cause == "released"
                 )

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from clined.core.capabilities import Answer, Request
-from clined.core.events.run import ProcessId
+from clined.core.events.run import Ending, ProcessId
 from clined.core.spec import Secrets
 
 VERSION = 1  # raise it when a frame changes, or the hub may send an event that is new
@@ -80,6 +80,8 @@ class Acknowledged(Struct, tag=True):
 
 class Dismissed(Struct, tag=True):
     """End all that the session started, and exit."""
+
+    ending: Ending | None = None  # of the open run, if that is the reason
 
 
 FromSpoke = Hello | Written | Heartbeat | Asked

@@ -23,7 +23,7 @@ def main() -> None:
     paths = Paths()
     log.write_to(paths.hub_log)
 
-    from clined.agent import providers
+    from clined.agent import mcp, plugins, providers
     from clined.spoke.process import run_spoke
 
     processes.subreaper_switch()
@@ -38,6 +38,8 @@ def main() -> None:
                 for provider in {*named} - loaded if named or loaded else {_usual_provider(paths)}:
                     providers.load(provider).warm_up()
                     loaded.add(provider)
+            plugins.entry_points()
+            mcp.warm_up(paths)
             gc.freeze()
             if verb == "fork" and os.fork() == 0:
                 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

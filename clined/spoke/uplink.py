@@ -134,6 +134,7 @@ class Uplink(Journal):
             case link.Answered() if frame.request_id in self._answers:
                 self._answers[frame.request_id].append(frame.answer)
             case link.Dismissed():
+                self.ending = frame.ending
                 return False
         self.changed.notify_all()
         return True
