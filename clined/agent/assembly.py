@@ -10,6 +10,8 @@ from clined.agent.hooks import Hooks
 from clined.agent.loop import AgentLoop
 from clined.agent.mcp import Mcp
 from clined.agent.plugins import Plugins
+from clined.agent.subagents import Subagents
+from clined.agent.teams import Teams
 from clined.agent.tools.builtin import BuiltinTools
 from clined.agent.worktrees import Worktrees
 
@@ -21,6 +23,8 @@ EXTENSIONS: list[type[Extension]] = [
     Rules,
     Skills,
     BuiltinTools,
+    Subagents,
+    Teams,
     ClientHooks,
     ClientTools,
     Plugins,

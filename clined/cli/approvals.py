@@ -37,9 +37,11 @@ def approvals(call: Invocation) -> None:
 def _find(client: Client, text: str) -> Json:
     """The open request that `text` names, by its own id or its session's."""
     rows = client.call("approval.list")["approvals"]
-    keys = ("approvalId", "sessionId")
+    keys = ("approvalId", "sessionId", "parentSessionId")
     found = [
-        row for row in rows if any(row[k].startswith(text) or row[k].endswith(text) for k in keys)
+        row
+        for row in rows
+        if any(name.startswith(text) or name.endswith(text) for k in keys if (name := row.get(k)))
     ]
     if not found or not text:
         raise ApprovalNotFoundError(

@@ -21,6 +21,7 @@ COMMANDS = {
     "deny": "approvals:deny",
     "answer": "approvals:answer",
     "history": "history:history",
+    "team": "team:team",
     "fork": "history:fork",
     "usage": "usage:usage",
     "prune": "history:prune",

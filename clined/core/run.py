@@ -26,6 +26,7 @@ class Run(Struct, kw_only=True):
     spec: RunSpec
     started: int
     local: bool = False
+    prompt: str = ""  # its start
 
     begun: bool = False  # the model has been asked, whether or not it replied
     turns: int = 0
@@ -83,6 +84,7 @@ class Run(Struct, kw_only=True):
                 self._replied(event)
             case ev.ToolStarted() if call := self.calls.get(event.call_id):
                 call.state = "delegated" if event.delegated else "started"
+                call.use = ToolUse(event.call_id, event.name, event.input)  # a review may alter it
             case ev.ToolFinished():
                 self._finished(event)
             case ev.TurnEnded():
@@ -92,9 +94,9 @@ class Run(Struct, kw_only=True):
             case ev.TurnFailed():
                 self.phase, self.retry_at = "between", event.retry_at
                 self.attempts += event.retry_at is not None
-            case ev.ApprovalRequested() if call := self.calls.get(event.call_id):
+            case ev.ApprovalRequested(asker=None) if call := self.calls.get(event.call_id):
                 call.request, call.verdict = event, None
-            case ev.ApprovalResolved():
+            case ev.ApprovalResolved(relayed=False):
                 self.wakes += 1
                 for call in self.calls.values():
                     if call.request and call.request.approval_id == event.approval_id:

@@ -8,7 +8,9 @@ from clined.core.capabilities import Offer
 from clined.core.events import Event
 from clined.core.events import run as run_events
 from clined.core.events import session as ev
+from clined.core.events.child import ChildEnded, ChildStarted
 from clined.core.events.clients import CapabilitiesOffered
+from clined.core.events.team import TeamFormed
 from clined.core.messages import Json, Usage
 from clined.core.run import Run
 from clined.core.spec import RunSpec
@@ -55,6 +57,10 @@ class Session(Struct, kw_only=True):
     usage: Usage = Usage()
     child_usage: Usage = Usage()
 
+    children: dict[str, ChildStarted] = {}  # those at work
+    relayed: dict[str, run_events.ApprovalRequested] = {}  # descendants' open requests
+    has_team: bool = False
+
     epoch: int = 0
     spoke: run_events.SpokeAttached | None = None
 
@@ -72,7 +78,8 @@ class Session(Struct, kw_only=True):
 
     @property
     def approvals(self) -> list[run_events.ApprovalRequested]:
-        return self.run.approvals if self.run else []
+        """What it waits for a person to answer: its own requests, then its descendants'."""
+        return [*(self.run.approvals if self.run else ()), *self.relayed.values()]
 
     @property
     def status(self) -> Status:
@@ -108,6 +115,16 @@ class Session(Struct, kw_only=True):
                 lent = self.offers | {event.client_id: event.offers}
                 self.offers = {client: offers for client, offers in lent.items() if offers}
                 return
+            case ChildStarted():
+                self.children[event.child_id] = event
+            case ChildEnded():
+                self.children.pop(event.child_id, None)
+            case run_events.ApprovalRequested() if event.asker:
+                self.relayed[event.approval_id] = event
+            case run_events.ApprovalResolved():
+                self.relayed.pop(event.approval_id, None)
+            case TeamFormed():
+                self.has_team = True
             case run_events.RunStarted():
                 self._start(event, time)
             case run_events.RunEnded():
@@ -136,8 +153,9 @@ class Session(Struct, kw_only=True):
         self.participants[event.client_id] = Participant("creator", time)
 
     def _start(self, event: run_events.RunStarted, time: int) -> None:
-        spec = self.queue.pop(event.run_id).spec or self.spec
-        self.run = Run(id=event.run_id, spec=spec, started=time, local=event.local)
+        prompt = self.queue.pop(event.run_id)
+        spec, start = prompt.spec or self.spec, prompt.text[:PROMPT_PREVIEW]
+        self.run = Run(id=event.run_id, spec=spec, started=time, local=event.local, prompt=start)
         self.runs[event.run_id].started = time
 
     def _requeue(

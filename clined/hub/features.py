@@ -1,6 +1,7 @@
 """What a hub offers: its services, and the modules that register its commands and routes."""
 
 from clined.hub.broker import Broker
+from clined.hub.children import Children
 from clined.hub.commands import (
     activity,
     admin,
@@ -12,10 +13,13 @@ from clined.hub.commands import (
     runs,
     sessions,
     stock,
+    teams,
     tokens,
 )
 from clined.hub.remote import RemoteListener
 from clined.hub.service import Service
+from clined.hub.subagents import Subagents
+from clined.hub.teams import Teams
 
 COMMAND_MODULES = (
     activity,
@@ -28,11 +32,15 @@ COMMAND_MODULES = (
     runs,
     sessions,
     stock,
+    teams,
     tokens,
 )
 
 SERVICES: list[type[Service]] = [
     runs.Resends,
+    Children,
+    Subagents,
+    Teams,
     Broker,
     clients.Announcer,
     RemoteListener,

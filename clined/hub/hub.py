@@ -96,9 +96,10 @@ class Hub:
     @property
     def idle(self) -> bool:
         """Whether no run would notice if the hub went away."""
-        runs = (session.run for session in self.sessions.live.values() if session.run)
         return all(
-            run.approvals and not run.deadline and not run.needs_spoke(now_ms()) for run in runs
+            session.approvals and not run.deadline and not run.needs_spoke(now_ms())
+            for session in self.sessions.live.values()
+            if (run := session.run)
         )
 
     async def start(self) -> None:

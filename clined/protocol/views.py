@@ -12,6 +12,8 @@ import msgspec
 from clined.core.events import Event, Record
 from clined.core.events import run as runs
 from clined.core.events import session as sessions
+from clined.core.events.team import TeamProgressed
+from clined.core.ids import iso
 from clined.core.messages import Json, reasoning_of, text_of
 from clined.core.session import Session
 from clined.protocol import records
@@ -201,3 +203,12 @@ def _requested(event: runs.ApprovalRequested, record: Record, past: Past) -> lis
 def _resolved(event: runs.ApprovalResolved, record: Record, past: Past) -> list[View]:
     verdict = {"approved": event.approved, "reason": event.text, "cancelled": event.cancelled}
     return [("approval.resolved", {"approvalId": event.approval_id, **verdict})]
+
+
+@views.register
+def _progressed(event: TeamProgressed, record: Record, past: Past) -> list[View]:
+    name, time = {"teamName": record.stream}, iso(record.time)
+    payload = {"type": "team_progress_projection", "version": 1, "sessionId": record.stream}
+    summary = name | {"updatedAt": time} | event.summary
+    last = name | {"ts": time} | event.last_event
+    return [("team.progress", payload | {"summary": summary, "lastEvent": last})]

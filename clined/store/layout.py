@@ -7,4 +7,5 @@ SESSIONS = PurePath("sessions")
 INDEX = SESSIONS / "sessions.db"
 SEARCH = SESSIONS / "search.db"
 USAGE = SESSIONS / "usage.db"
+TEAMS = PurePath("teams", "teams.db")
 OUTPUT = PurePath("output")

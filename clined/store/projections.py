@@ -10,6 +10,7 @@ from clined.store.progress import Progress, unwatched
 from clined.store.projection import Projection
 from clined.store.search import Search
 from clined.store.snapshots import Snapshots
+from clined.store.teams import Teams
 from clined.store.usage import Ledger
 
 
@@ -19,8 +20,9 @@ class Projections:
         self.index = Index(data / layout.INDEX, self.log)
         self.search = Search(data / layout.SEARCH, self.log)
         self.ledger = Ledger(data / layout.USAGE, self.log)
+        self.teams = Teams(data / layout.TEAMS, self.log)
         self.snapshots = Snapshots(data, self.log, self.index)
-        self.databases: list[Projection] = [self.index, self.search, self.ledger]
+        self.databases: list[Projection] = [self.index, self.search, self.ledger, self.teams]
 
     def catch_up(self) -> bool:
         """Update what should never be far behind. False while erased text is still on disk."""

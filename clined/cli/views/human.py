@@ -10,6 +10,7 @@ from clined.core.events import Record
 from clined.core.events import run as ev
 from clined.core.events.session import MessageAdded
 from clined.core.messages import answers_in, reasoning_of, text_of
+from clined.sdk.children import ChildEvent, child_line
 from clined.sdk.describe import call_summary, duration, request_text, usage_summary
 from clined.sdk.text import printable
 
@@ -62,10 +63,9 @@ class HumanView(View):
             case ev.ToolFinished():
                 self._finished(event)
             case ev.ApprovalRequested():
-                self._block(
-                    ("Question: " if event.question else "Needs approval: ") + request_text(event),
-                    "yellow",
-                )
+                who = f"[{event.asker}] " if event.asker else ""
+                what = "Question" if event.question else "Needs approval"
+                self._block(f"{who}{what}: {request_text(event)}", "yellow")
             case ev.ApprovalResolved(cancelled=False):
                 self._block(
                     f"{'Allowed' if event.approved else 'Denied'}. {event.text}".strip(), "yellow"
@@ -73,6 +73,8 @@ class HumanView(View):
             case ev.TurnFailed(error=text) | ev.Noticed(text=text):
                 self._streamed = False
                 self._block(text, "yellow")
+            case _ if isinstance(event, ChildEvent):
+                self._block(child_line(event), "dim")
             case ev.RunEnded():
                 self._ended(event)
 

@@ -9,6 +9,7 @@ from clined.core.events import run as ev
 from clined.core.ids import iso
 from clined.core.messages import Json, Text, Thinking, answers_in, output_text
 from clined.protocol import records
+from clined.sdk.children import ChildEvent, child_line
 from clined.sdk.describe import call_summary, commands_of
 
 
@@ -89,6 +90,8 @@ class SayView(View):
                 )
             case ev.TurnFailed(error=text) | ev.Noticed(text=text):
                 say("notice", text)
+            case _ if isinstance(event, ChildEvent):
+                say("notice", child_line(event), childSessionId=event.child_id)
             case ev.RunEnded():
                 if event.reason != "completed":
                     say("error", event.text)

@@ -6,10 +6,22 @@ from typing import Any
 
 import msgspec
 
-from clined.core.events import clients, log, run, session
+from clined.core.events import child, clients, log, run, session, team
 from clined.core.events.base import Event, Record
 
-__all__ = ["KINDS", "Event", "Record", "clients", "decode", "encode", "log", "run", "session"]
+__all__ = [
+    "KINDS",
+    "Event",
+    "Record",
+    "child",
+    "clients",
+    "decode",
+    "encode",
+    "log",
+    "run",
+    "session",
+    "team",
+]
 
 KINDS = {str(kind.__struct_config__.tag): kind for kind in Event.__subclasses__()}
 

@@ -155,6 +155,7 @@ class ApprovalRequested(Event, frozen=True, tag="approval.requested"):
     turn: int
     question: str | None = None
     options: tuple[str, ...] = ()
+    asker: str | None = None  # set on the copy in an ancestor's stream, to the child's name
 
 
 class ApprovalResolved(Event, frozen=True, tag="approval.resolved"):
@@ -164,6 +165,7 @@ class ApprovalResolved(Event, frozen=True, tag="approval.resolved"):
     text: str = ""  # the reason, or the answer
     client_id: str = "hub"
     cancelled: bool = False
+    relayed: bool = False  # the copy in an ancestor's stream
 
 
 class HoldTaken(Event, frozen=True, tag="hold.taken"):

@@ -52,7 +52,7 @@ async def active(call: Call, _: Payload) -> Json:
 def _active_row(hub: "Hub", session: Session, used: usage.Consumption | None) -> Json:
     run = session.run
     assert run
-    if run.approvals:
+    if session.approvals:
         state = "waiting"
     elif run.retry_at:
         state = "retrying"

@@ -24,6 +24,7 @@ async def list_approvals(call: Call, _: Payload) -> Json:
         | {"title": session.title, "parentSessionId": session.parent_id}
         for session in sessions
         for request in session.approvals
+        if not request.asker
     ]
     return {"approvals": approvals}
 
@@ -35,7 +36,7 @@ async def respond(call: Call, response: Response) -> Json:
         hub.sessions.exists(call.named_session)  # opens one that a local run left waiting
     for session in hub.sessions.live.values():
         for request in session.approvals:
-            if request.approval_id != response.approval_id:
+            if request.approval_id != response.approval_id or request.asker:
                 continue
             hub.access.check(call.peer, "write", session.id)
             text = (
