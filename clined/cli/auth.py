@@ -32,6 +32,8 @@ def auth(
     named, modelid = split_model(name or provider, modelid or "")
     provider = named or DEFAULT_PROVIDER
     info, stored = provider_info(provider), settings.read_providers(call.paths).of(provider)
+    if not (model := modelid or stored.model or info.model):
+        raise UsageError(f"provider {provider} has no default model: name one with -m")
     if baseurl:
         check_url(baseurl)
     if info.needs_key and not apikey and not (stored.api_key and (modelid or baseurl)):
@@ -43,7 +45,6 @@ def auth(
             raise UsageError(
                 f"there is no key for {provider}: pass it with -k, or on standard input"
             )
-    model = modelid or stored.model or info.model
     changes = {"apiKey": (apikey or "").strip(), "model": model, "baseUrl": baseurl}
     settings.save_provider(
         call.paths, provider, {key: value for key, value in changes.items() if value}

@@ -10,15 +10,58 @@ class ProviderInfo(Struct, frozen=True):
     model: str | None = None
     key_variable: str | None = None
     url_variable: str | None = None
+    url: str | None = None
     needs_key: bool = False
+    price_list: str | None = None  # its id in genai-prices; without one, its address decides
+    extra: str | None = None  # of the package, for the libraries that it needs
 
+
+_CLAUDE = "claude-sonnet-5-6"
+_OPENAI = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1")
 
 PROVIDERS = {
     "anthropic": ProviderInfo(
-        "anthropic", "claude-sonnet-5-6", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", needs_key=True
+        "anthropic",
+        _CLAUDE,
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_BASE_URL",
+        "https://api.anthropic.com",
+        needs_key=True,
+        price_list="anthropic",
     ),
+    "bedrock": ProviderInfo(
+        "bedrock",
+        f"global.anthropic.{_CLAUDE}",
+        "AWS_BEARER_TOKEN_BEDROCK",
+        "ANTHROPIC_BEDROCK_BASE_URL",
+        price_list="aws",
+        extra="bedrock",
+    ),
+    "vertex": ProviderInfo(
+        "vertex",
+        _CLAUDE,
+        url_variable="ANTHROPIC_VERTEX_BASE_URL",
+        price_list="google",
+        extra="vertex",
+    ),
+    "openai-native": ProviderInfo(
+        "openai", "gpt-5.4", *_OPENAI, needs_key=True, price_list="openai"
+    ),
+    "openai-compatible": ProviderInfo("openai", None, *_OPENAI),
+    "openrouter": ProviderInfo(
+        "openai",
+        None,
+        "OPENROUTER_API_KEY",
+        url="https://openrouter.ai/api/v1",
+        needs_key=True,
+        price_list="openrouter",
+    ),
+    "ollama": ProviderInfo("openai", None, "OLLAMA_API_KEY", url="http://localhost:11434/v1"),
+    "lmstudio": ProviderInfo("openai", None, "LMSTUDIO_API_KEY", url="http://localhost:1234/v1"),
+    "litellm": ProviderInfo("openai", None, "LITELLM_API_KEY", url="http://localhost:4000/v1"),
     "script": ProviderInfo("script"),
 }
+_ALIASES = {"openai": "openai-compatible"}
 DEFAULT_PROVIDER = "anthropic"
 KEY_VARIABLES = frozenset(
     {"ANTHROPIC_AUTH_TOKEN", "CLINE_API_KEY"}
@@ -36,7 +79,9 @@ def provider_info(provider: str) -> ProviderInfo:
 
 def split_model(provider: str | None, model: str) -> tuple[str | None, str]:
     """Read `anthropic/x` as provider and model, unless another provider was named."""
+    provider = _ALIASES.get(provider or "", provider)
     prefix, _, rest = model.partition("/")
     if rest and prefix in PROVIDERS and provider in (None, prefix) and provider != "script":
-        return prefix, rest
+        own_model = prefix == "openrouter" and "/" not in rest  # such as openrouter/auto
+        return prefix, model if own_model else rest
     return provider, model

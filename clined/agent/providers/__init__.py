@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Protocol, cast
 
 from clined.agent.extension import Context, Tool
-from clined.core.events.run import ReasoningStreamed, TextStreamed
+from clined.core.errors import ConfigError
+from clined.core.events.run import ReasoningStreamed, TextStreamed, UsageCharged
 from clined.core.messages import Block, Message, Usage
 from clined.core.providers import provider_info
 
-OnDelta = Callable[[TextStreamed | ReasoningStreamed], None]
+# Hears the reply as it comes and, if the attempt fails, what it cost.
+OnDelta = Callable[[TextStreamed | ReasoningStreamed | UsageCharged], None]
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Request:
     system: str
     messages: Sequence[Message]
     tools: Sequence[Tool]
+    cache: bool = True  # whether a later request will start the same way
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,11 @@ class ProviderModule(Protocol):
 
 
 def load(provider: str) -> ProviderModule:
-    return cast(
-        ProviderModule, importlib.import_module(f"{__name__}.{provider_info(provider).module}")
-    )
+    info = provider_info(provider)
+    try:
+        return cast(ProviderModule, importlib.import_module(f"{__name__}.{info.module}"))
+    except ModuleNotFoundError as error:
+        if not info.extra:
+            raise
+        cure = f"install it with `pip install 'clined[{info.extra}]'`"
+        raise ConfigError(f"provider {provider} needs {error.name}: {cure}") from None

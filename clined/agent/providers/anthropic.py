@@ -1,107 +1,94 @@
 """Anthropic's Messages API, through its SDK.
 
-The SDK authenticates, sends and classifies errors. The body goes in as bytes and the stream
-comes out as bytes, because the SDK's typed layers walk the whole history on every turn.
+The SDK authenticates and sends. The body goes in as bytes and the stream comes out as bytes,
+because the SDK's typed layers walk the whole history on every turn.
 """
 
-import dataclasses
-import email.utils
-import time
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any
 
 import anthropic
 import httpx2
 
 from clined.agent.extension import Context
-from clined.agent.providers import OnDelta, Provider, Reply, Request
-from clined.agent.providers.anthropic_request import RequestEncoder
+from clined.agent.providers import OnDelta, Provider, Reply, Request, catalog, http
+from clined.agent.providers.anthropic_request import RequestEncoder, parameters
 from clined.agent.providers.anthropic_stream import ReplyBuilder
-from clined.agent.providers.prices import priced
-from clined.agent.providers.sse import data_batches
-from clined.core.errors import ContextOverflowError, ModelError, TransientModelError
-from clined.core.messages import Usage
+from clined.core.errors import ModelError, TransientModelError
+from clined.core.messages import Json
 from clined.core.providers import PROVIDERS
 from clined.core.spec import RunSpec
 
-_STALL_SECONDS = 300  # the SDK's own limit on a silent stream
+Client = anthropic.Anthropic | anthropic.AnthropicBedrock | anthropic.AnthropicVertex
+
+_STALE_THINKING = re.compile(r"invalid `?(signature|data)`? in `?(redacted_)?thinking", re.I)
 
 
-class AnthropicProvider:
-    def __init__(self, client: anthropic.Anthropic, spec: RunSpec) -> None:
+class AnthropicProvider(http.HttpProvider):
+    builder = ReplyBuilder
+
+    def __init__(self, context: Context, client: Client, path: str, envelope: Json) -> None:
+        """`path` and `envelope`, the body's first fields, are what differs between platforms."""
+        spec = context.spec
+        model = catalog.describe(context.paths, spec)
+        super().__init__(spec, model, client.base_url)
         self._client = client
-        self._spec = spec
-        self._encoder = RequestEncoder(spec)
+        self._path = path
+        self._encoder = RequestEncoder(spec.provider, envelope | parameters(spec, model))
 
     def complete(self, request: Request, on_delta: OnDelta) -> Reply:
-        builder = ReplyBuilder(on_delta)
         try:
-            response = self._client.post(
-                "/v1/messages",
-                content=self._encoder.encode(request),
-                cast_to=httpx2.Response,
-                stream=True,
-            )
-            try:
-                for lines in data_batches(response.iter_bytes()):
-                    builder.feed(lines)
-            finally:
-                response.close()
+            return super().complete(request, on_delta)
+        except ModelError as error:
+            if not _STALE_THINKING.search(str(error)):
+                raise
+        # A signature holds only while the system prompt, the tools and the account stay the same.
+        self._encoder.drop_thinking(request.messages)
+        return super().complete(request, on_delta)
+
+    def send(self, request: Request) -> httpx2.Response:
+        body = self._encoder.encode(request)
+        try:
+            return self._client.post(self._path, content=body, cast_to=httpx2.Response, stream=True)
         except anthropic.APIStatusError as error:
-            raise _classified(error) from None
-        except (anthropic.APIConnectionError, httpx2.RequestError) as error:
-            cause = error.__cause__ or error
-            raise TransientModelError(
-                f"Lost the connection to {self._client.base_url.host}: {cause}."
-            ) from None
-        reply = builder.reply()
-        return dataclasses.replace(reply, usage=priced(reply.usage, "anthropic", self._spec.model))
+            return error.response
+
+    @contextlib.contextmanager
+    def plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except anthropic.APIConnectionError as error:
+            if isinstance(error.__cause__, httpx2.RequestError):
+                raise error.__cause__ from None
+            raise TransientModelError(f"{error.message} ({error.__cause__})") from None
 
     def close(self) -> None:
         self._client.close()
 
 
-def _classified(error: anthropic.APIStatusError) -> ModelError:
-    status, headers = error.status_code, error.response.headers
-    detail = error.body.get("error") if isinstance(error.body, dict) else None
-    said = str(detail.get("message") if isinstance(detail, dict) else error.message)[:1000]
-    text = f"The provider answered {status}: {said.rstrip('.')}."
-    if status == 401:
-        return ModelError(f"{text} Check the key, and set another with `clined auth`.")
-    if status == 413 or (status == 400 and "prompt is too long" in said):
-        return ContextOverflowError(text)
-    advice = headers.get("x-should-retry")
-    if advice == "true" or (advice != "false" and (status in (408, 409, 429) or status >= 500)):
-        return TransientModelError(text, _retry_after(headers.get("retry-after", "")))
-    return ModelError(text)
-
-
-def _retry_after(header: str) -> float | None:
-    try:
-        return float(header)
-    except ValueError:
-        date = email.utils.parsedate_tz(header)
-        return email.utils.mktime_tz(date) - time.time() if date else None
-
-
-def _client(key: str, url: str | None, headers: dict[str, str]) -> anthropic.Anthropic:
-    return anthropic.Anthropic(
-        api_key=key,
-        base_url=(url or "https://api.anthropic.com").rstrip("/").removesuffix("/v1"),
-        default_headers=headers,
-        max_retries=0,  # retries are the loop's, where they are visible and survive a crash
-        timeout=anthropic.Timeout(_STALL_SECONDS, connect=15),
-        open_telemetry=False,
-    )
+def client_options(context: Context) -> dict[str, Any]:
+    transport = http.client(context.spec)
+    return {
+        "http_client": transport,
+        "timeout": transport.timeout,
+        "default_headers": context.secrets.headers,
+        "max_retries": 0,  # retries are the loop's, where they are visible and survive a crash
+        "open_telemetry": False,
+    }
 
 
 def connect(context: Context) -> Provider:
-    spec, secrets = context.spec, context.secrets
-    return AnthropicProvider(_client(secrets.api_key or "", spec.base_url, secrets.headers), spec)
+    spec = context.spec
+    url = (spec.base_url or PROVIDERS["anthropic"].url or "").rstrip("/").removesuffix("/v1")
+    client = anthropic.Anthropic(
+        api_key=context.secrets.api_key or "", base_url=url, **client_options(context)
+    )
+    return AnthropicProvider(context, client, "/v1/messages", {"model": spec.model, "stream": True})
 
 
 def warm_up() -> None:
-    silent = httpx2.Client(transport=httpx2.MockTransport(lambda request: httpx2.Response(200)))
-    with _client("none", None, {}) as client:
-        client.with_options(http_client=silent).post(
-            "/", content=b"{}", cast_to=httpx2.Response, stream=True
-        )
-    priced(Usage(1, 1), "anthropic", PROVIDERS["anthropic"].model or "")
+    silent = http.rehearsal(RunSpec(provider="anthropic", model=PROVIDERS["anthropic"].model or ""))
+    with anthropic.Anthropic(api_key="none", http_client=silent, open_telemetry=False) as client:
+        client.post("/", content=b"{}", cast_to=httpx2.Response, stream=True)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import msgspec
 
 from clined.agent.providers import Request
+from clined.agent.providers.catalog import Model
+from clined.agent.providers.http import Encoded
 from clined.core import messages as msg
 from clined.core.messages import Json, Message
 from clined.core.spec import RunSpec
@@ -15,37 +17,51 @@ _BUDGETS = {"low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576}
 _VERSION = re.compile(r"claude-(?:[a-z]+-)?(\d)(?:[-.](\d)(?!\d))?")
 
 
-def _version(model: str) -> tuple[int, int]:
-    """A model that does not say is taken to be recent."""
-    found = _VERSION.search(model)
-    return (int(found[1]), int(found[2] or 0)) if found else (5, 0)
-
-
-def parameters(spec: RunSpec) -> Json:
-    version = _version(spec.model)
-    max_tokens = 32_000 if version >= (3, 7) else 8192 if version >= (3, 5) else 4096
-    fields: Json = {"model": spec.model, "max_tokens": max_tokens, "stream": True}
+def parameters(spec: RunSpec, model: Model) -> Json:
+    """A model whose name gives no version, such as a proxy's, gets what most models accept."""
+    found = _VERSION.search(spec.model)
+    version = (int(found[1]), int(found[2] or 0)) if found else None
+    max_tokens = model.max_tokens or _max_tokens(version or (4, 0))
+    fields: Json = {"max_tokens": max_tokens}
+    adaptive = {"thinking": {"type": "adaptive", "display": "summarized"}}
+    if spec.thinking is None:
+        # These think unasked, and put their notes between calls in thinking that is else blank.
+        return fields | adaptive if version and version >= (5, 0) else fields
     if spec.thinking == "none":
-        fields["thinking"] = {"type": "disabled"}
-    elif spec.thinking and version < (4, 6):
-        fields["thinking"] = {"type": "enabled", "budget_tokens": _BUDGETS[spec.thinking]}
-    elif spec.thinking:
-        effort = "max" if spec.thinking == "xhigh" and version == (4, 6) else spec.thinking
-        fields["thinking"] = {"type": "adaptive", "display": "summarized"}
-        fields |= {"output_config": {"effort": effort}, "max_tokens": 64_000}
-    return fields
+        return fields | _least_thinking(spec.model, version or (4, 0))
+    if version and version < (4, 6):
+        budget = max(min(_BUDGETS[spec.thinking], max_tokens * 3 // 4), 1024)
+        return fields | {"thinking": {"type": "enabled", "budget_tokens": budget}}
+    effort = "max" if spec.thinking == "xhigh" and version == (4, 6) else spec.thinking
+    return fields | adaptive | {"output_config": {"effort": effort}}
+
+
+def _max_tokens(version: tuple[int, int]) -> int:
+    steps = (((4, 5), 64_000), ((3, 7), 32_000), ((3, 5), 8192))
+    return next((tokens for since, tokens in steps if version >= since), 4096)
+
+
+def _least_thinking(name: str, version: tuple[int, int]) -> Json:
+    """The newest models refuse to have thinking turned off."""
+    if version == (5, 5) and "sonnet" in name:
+        return {"thinking": {"type": "between_tools"}}
+    optional = version < (5, 5) or (version == (5, 5) and "haiku" in name)
+    if optional and "fable" not in name and "mythos" not in name:
+        return {"thinking": {"type": "disabled"}}
+    return {"output_config": {"effort": "low"}}
 
 
 class RequestEncoder:
-    def __init__(self, spec: RunSpec) -> None:
-        self._provider = spec.provider
-        self._parameters = parameters(spec)
-        self._sent: list[tuple[Message, msgspec.Raw | None]] = []
+    def __init__(self, provider: str, fields: Json) -> None:
+        self._provider = provider
+        self._fields = fields
+        self._sent: Encoded[msgspec.Raw | None] = Encoded()
 
     def encode(self, request: Request) -> bytes:
-        body = self._parameters | {"messages": self._messages(request.messages)}
+        body = self._fields | {"messages": self._messages(request)}
         if request.system:
-            body["system"] = [{"type": "text", "text": request.system} | _CACHED]
+            system = {"type": "text", "text": request.system}
+            body["system"] = [system | _CACHED if request.cache else system]
         if request.tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
@@ -53,19 +69,22 @@ class RequestEncoder:
             ]
         return msgspec.json.encode(body)
 
-    def _messages(self, messages: Sequence[Message]) -> list[msgspec.Raw]:
-        sent = self._sent
-        same = 0
-        while same < min(len(sent), len(messages)) and sent[same][0] is messages[same]:
-            same += 1
-        sent[same:] = [(message, self._message(message)) for message in messages[same:]]
-        encoded = [raw for _, raw in sent]
-        for index in _cache_points(messages):
+    def drop_thinking(self, messages: Sequence[Message]) -> None:
+        """Send `messages`, those of the last request, without their thinking from now on."""
+        self._sent.items[:] = [self._message(message, thinking=False) for message in messages]
+
+    def _messages(self, request: Request) -> list[msgspec.Raw]:
+        messages, sent = request.messages, self._sent
+        sent.items.extend(map(self._message, sent.align(messages)))
+        encoded = list(sent.items)
+        for index in _cache_points(messages) if request.cache else ():
             encoded[index] = self._message(messages[index], cached=True)
         return [raw for raw in encoded if raw is not None]
 
-    def _message(self, message: Message, *, cached: bool = False) -> msgspec.Raw | None:
-        own = message.provider == self._provider
+    def _message(
+        self, message: Message, *, cached: bool = False, thinking: bool = True
+    ) -> msgspec.Raw | None:
+        own = thinking and message.provider == self._provider
         content = [encoded for block in message.blocks if (encoded := _block(block, own=own))]
         if all(block["type"].endswith("thinking") for block in content):
             return None

@@ -1,18 +1,14 @@
 """Assembles a reply from the Messages API's stream events."""
 
-import msgspec
-
-from clined.agent.providers import OnDelta, Reply
+from clined.agent.providers import OnDelta, Reply, failures
+from clined.agent.providers.http import Builder, decode, tool_input
 from clined.core import messages as msg
-from clined.core.errors import ContextOverflowError, ModelError, TransientModelError
+from clined.core.errors import ContextOverflowError
 from clined.core.events.run import ReasoningStreamed, TextStreamed
 from clined.core.messages import Json, Usage
 
 _CUT_SHORT = ("max_tokens", "pause_turn", "schema_enforcement_failed")
-_TRANSIENT = ("overloaded_error", "api_error", "rate_limit_error", "timeout_error")
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
-
-_decode = msgspec.json.Decoder(Json).decode
 
 
 class _Open:
@@ -25,29 +21,24 @@ class _Open:
         self.signature: str = start.get("signature") or ""
 
 
-class ReplyBuilder:
-    def __init__(self, on_delta: OnDelta) -> None:
-        self._on_delta = on_delta
+class ReplyBuilder(Builder):
+    def __init__(self) -> None:
         self._blocks: dict[int, _Open] = {}
         self._usage: Json = {}
         self._stop: Json = {}
         self._complete = False
 
-    def feed(self, lines: list[bytes]) -> None:
-        try:
-            for line in lines:
-                self._take(_decode(line))
-        except (msgspec.DecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
-            raise TransientModelError(f"The provider sent a malformed event ({error!r}).") from None
+    def show(self, on_delta: OnDelta) -> None:
         for block in self._blocks.values():
             if block.shown < len(block.pieces) and block.start["type"] in ("text", "thinking"):
                 text, block.shown = "".join(block.pieces[block.shown :]), len(block.pieces)
                 if text:
-                    self._on_delta(
+                    on_delta(
                         (TextStreamed if block.start["type"] == "text" else ReasoningStreamed)(text)
                     )
 
-    def _take(self, event: Json) -> None:
+    def take(self, line: bytes) -> bool:
+        event = decode(line)
         match event["type"]:
             case "content_block_delta":
                 delta, block = event["delta"], self._blocks[event["index"]]
@@ -65,17 +56,16 @@ class ReplyBuilder:
             case "message_stop":
                 self._complete = True
             case "error":
-                error = event["error"]
-                kind = TransientModelError if error.get("type") in _TRANSIENT else ModelError
-                raise kind(f"The provider reported an error: {error.get('message')}")
+                raise failures.from_stream(event["error"])
+        return bool(event["type"] != "ping")
 
     def _count(self, usage: Json | None) -> None:
         """Counts are cumulative, and a later event leaves out those that did not change."""
         self._usage |= {name: value for name, value in (usage or {}).items() if value is not None}
 
-    def reply(self) -> Reply:
+    def reply(self) -> Reply | None:
         if not self._complete:
-            raise TransientModelError("The provider's stream ended before the reply did.")
+            return None
         reason = self._stop.get("stop_reason") or "end_turn"
         if reason == "model_context_window_exceeded":
             raise ContextOverflowError("The reply ran past the end of the model's context window.")
@@ -88,9 +78,9 @@ class ReplyBuilder:
         elif reason in _CUT_SHORT and opened and opened[-1].start["type"] == "tool_use":
             opened.pop()  # even if its input parses, it may not be all that was meant
         blocks = [block for block in map(_closed, opened) if block]
-        return Reply(blocks, reason, self._tokens(), reason in _CUT_SHORT, failure)
+        return Reply(blocks, reason, self.usage(), reason in _CUT_SHORT, failure)
 
-    def _tokens(self) -> Usage:
+    def usage(self) -> Usage:
         count = self._usage.get
         read, written = count("cache_read_input_tokens", 0), count("cache_creation_input_tokens", 0)
         return Usage(
@@ -108,9 +98,6 @@ def _closed(block: _Open) -> msg.Block | None:
         case "redacted_thinking":
             return msg.RedactedThinking(start["data"])
         case "tool_use":
-            try:
-                arguments = _decode(text) if text else start.get("input") or {}
-            except msgspec.DecodeError:
-                arguments = {"invalid_json": text}  # the tool rejects it, and the model is told
+            arguments = tool_input(text) if text else start.get("input") or {}
             return msg.ToolUse(start["id"], start["name"], arguments)
     return None

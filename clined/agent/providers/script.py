@@ -23,6 +23,7 @@ class _Turn(Struct, forbid_unknown_fields=True):
     reasoning: str = ""
     tools: list[_Call] = []
     delay: Annotated[float, Meta(ge=0)] = 0  # seconds before each word
+    cost: Annotated[float, Meta(ge=0, le=1e9)] = 0  # pretended, to try budgets with
 
 
 class ScriptProvider:
@@ -47,7 +48,7 @@ class ScriptProvider:
         blocks: list[Block] = [Thinking(turn.reasoning)] if turn.reasoning else []
         blocks.append(Text(turn.text))
         blocks += [ToolUse(f"call_{number}_{i}", c.name, c.input) for i, c in enumerate(turn.tools)]
-        return Reply(blocks, "tool_use" if turn.tools else "end_turn", Usage())
+        return Reply(blocks, "tool_use" if turn.tools else "end_turn", Usage(cost=turn.cost))
 
     def close(self) -> None:
         pass
