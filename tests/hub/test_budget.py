@@ -60,6 +60,8 @@ def test_an_unknown_price_is_shown_as_such_and_refuses_a_limit(world, chat):
     shown = world.run("do work").stderr
     assert "cost unknown" in shown and "$" not in shown
     assert world.json("do work")["usage"]["costUnknown"] is True
+    for report in ("history", "usage"):
+        assert "unknown" in world.run(report).stdout.splitlines()[1]
 
 
 def test_the_daily_cap_outlasts_the_hub_and_the_sessions_that_reached_it(world):
