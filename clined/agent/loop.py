@@ -10,7 +10,7 @@ from clined.agent.calls import Calls
 from clined.agent.extension import Context, Extension, Tool
 from clined.agent.prompt import system_prompt
 from clined.agent.providers import Provider
-from clined.agent.turn import take_turn
+from clined.agent.turn import Turns
 from clined.core.endings import closing, limit_reached
 from clined.core.events import run as ev
 from clined.core.events.session import PromptJoined
@@ -25,6 +25,7 @@ class AgentLoop:
         self.context = context
         self._journal = context.journal
         self._provider = provider
+        self._turns = Turns(context, provider)
         self._extensions = extensions
         self._loaded: str | None = None
         self._greeted: str | None = None
@@ -69,7 +70,7 @@ class AgentLoop:
             self._take_steering()
             if run.answered:
                 return ev.RunWaited(run.wakes) if run.holds else ev.Ending("completed", run.text)
-        if ending := limit_reached(run):
+        if ending := limit_reached(run, now_ms()):
             return ending
         if run.retry_at and run.retry_at > now_ms():
             return ev.RunWaited(wakes, until=run.retry_at)
@@ -78,7 +79,7 @@ class AgentLoop:
         system = system_prompt(
             run.spec, [extension.instructions() for extension in self._extensions]
         )
-        return take_turn(self.context, self._provider, system, list(self._tools().values()))
+        return self._turns.take(system, list(self._tools().values()))
 
     def _tools(self) -> dict[str, Tool]:
         offered = (tool for extension in self._extensions for tool in extension.tools())

@@ -59,6 +59,18 @@ _FLAGS = [
         metavar="N",
         help="End it after N turns.  [default: 1000]",
     ),
+    click.option(
+        "--max-attempts",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="End it when a model call has failed N times.  [default: 16]",
+    ),
+    click.option(
+        "--stall-timeout",
+        type=_ABOVE_ZERO,
+        metavar="SECONDS",
+        help="Retry a model call that is silent this long.  [default: 300]",
+    ),
     click.option("--max-cost", type=_ABOVE_ZERO, metavar="USD", help="End it at this cost."),
     click.option("--memory", metavar="SIZE", help="Limit its memory, as in 512M or 4G."),
     click.option("--cpus", type=click.FloatRange(min=0.01), metavar="N", help="Limit its CPU use."),

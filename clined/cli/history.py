@@ -12,7 +12,7 @@ from clined.cli.shared import Invocation, complain, print_json, shared, table
 from clined.cli.times import local_minute, moment
 from clined.core.errors import UsageError
 from clined.core.ids import new_session_id
-from clined.core.messages import Json
+from clined.core.messages import Json, dollars
 from clined.host.environment import as_text
 from clined.sdk.text import one_line
 from clined.store.files import open_private
@@ -35,7 +35,7 @@ def history(call: Invocation, limit: int, children: bool) -> None:
             session["sessionId"],
             local_minute(session["startedAt"]),
             session["status"],
-            f"${session['aggregateUsage']['totalCost']:.2f}",
+            dollars((used := session["aggregateUsage"])["totalCost"], "costUnknown" in used, 2),
             one_line(session["title"], 60),
         )
         for session in ([] if call.json else sessions)

@@ -4,6 +4,7 @@ import click
 
 from clined.cli.shared import Invocation, shared, table
 from clined.core.ids import now_ms
+from clined.core.messages import dollars
 from clined.sdk.describe import duration
 from clined.sdk.text import one_line
 
@@ -22,7 +23,7 @@ def ps(call: Invocation) -> None:
             str(session["turns"]),
             "-" if session["memoryBytes"] is None else f"{session['memoryBytes'] / 2**20:.0f}M",
             "-" if session["cpuSeconds"] is None else f"{session['cpuSeconds']:.1f}s",
-            f"${session['cost']:.2f}",
+            dollars(session["cost"], session["costUnknown"], 2),
             one_line(session["title"], 50),
         )
         for session in sessions

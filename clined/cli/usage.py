@@ -8,7 +8,7 @@ import click
 
 from clined.cli.shared import Invocation, shared, table
 from clined.cli.times import moment
-from clined.core.messages import Json
+from clined.core.messages import Json, dollars
 from clined.sdk.text import one_line
 
 _GROUPS = click.Choice(["day", "model", "workspace", "schedule"])
@@ -36,7 +36,7 @@ def usage(call: Invocation, by: tuple[str, ...], since: str | None, until: str |
 
 def _amounts(row: Json) -> list[str]:
     tokens = (f"{row[f'{name}Tokens']:,}" for name in ("input", "cacheRead", "output"))
-    return [*tokens, f"${row['totalCost']:,.4f}"]
+    return [*tokens, dollars(row["totalCost"], "costUnknown" in row)]
 
 
 def _zone() -> str | int | None:

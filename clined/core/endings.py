@@ -19,6 +19,7 @@ EXIT_STATUS: dict[ev.Reason, int] = {
     "error": 1,
     "aborted": 1,
     "interrupted": 1,
+    "misconfigured": 2,
     "mistake_limit": 3,
     "max_turns": 3,
     "max_cost": 3,
@@ -27,9 +28,11 @@ EXIT_STATUS: dict[ev.Reason, int] = {
 }
 
 
-def limit_reached(run: Run) -> ev.Ending | None:
+def limit_reached(run: Run, now: int) -> ev.Ending | None:
     """The limit, if any, that forbids another model call."""
     spec = run.spec
+    if run.limit and (run.limit.until is None or now < run.limit.until):
+        return run.limit.ending
     if run.mistakes >= max(spec.retries, 1):
         text = f"Stopped after {run.mistakes} invalid replies or tool calls in a row (--retries)."
         return ev.Ending("mistake_limit", text)

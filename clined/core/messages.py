@@ -16,6 +16,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     cache_read: int = 0
     cache_write: int = 0
     cost: float = 0.0
+    unpriced: bool = False  # some of it has no known price, and is missing from `cost`
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -24,7 +25,15 @@ class Usage(Struct, frozen=True, omit_defaults=True):
             self.cache_read + other.cache_read,
             self.cache_write + other.cache_write,
             round(self.cost + other.cost, 10),
+            self.unpriced or other.unpriced,
         )
+
+
+def dollars(cost: float, unpriced: bool = False, places: int = 4) -> str:
+    """A cost for people to read, of which a part, or all, may have no known price."""
+    if unpriced:
+        return f"over ${cost:,.{places}f}" if cost else "unknown"
+    return f"${cost:,.{places}f}"
 
 
 class Text(Struct, frozen=True, tag="text"):

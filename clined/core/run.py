@@ -37,6 +37,7 @@ class Run(Struct, kw_only=True):
     text: str = ""
     answered: bool = False  # the model has had the last word
     ending: ev.Ending | None = None
+    limit: ev.RunLimited | None = None
     holds: dict[str, ev.HoldTaken] = {}
     news: list[str] = []  # from released holds, until it is added as a note
 
@@ -103,6 +104,8 @@ class Run(Struct, kw_only=True):
                         call.verdict = event
             case ev.RunWaited():
                 self.wait = event
+            case ev.RunLimited():
+                self.limit = event
             case ev.HoldTaken():
                 self.holds[event.hold_id] = event
             case ev.HoldReleased():

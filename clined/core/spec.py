@@ -61,6 +61,8 @@ class RunSpec(Struct, frozen=True, kw_only=True):
 
     timeout: Amount | None = None
     retries: Annotated[int, Meta(ge=0)] = 3
+    max_attempts: Count = 16  # of one model call: about an hour of back-off
+    stall_timeout: Amount = 300
     max_turns: Count = 1000
     max_cost: Amount | None = None
 

@@ -46,11 +46,9 @@ def _with_model(
 ) -> RunSpec:
     """A change of provider also brings that provider's stored model and address."""
     spec = base.amended(options)
-    named, model = options.get("provider"), options.get("model")
-    if model:
-        named, model = split_model(named, model)
+    named, model = split_model(options.get("provider"), options.get("model") or "")
     if base.provider and named in (None, base.provider):
-        return structs.replace(spec, model=model or base.model)
+        return structs.replace(spec, provider=base.provider, model=model or base.model)
     stored = settings.read_providers(paths)
     provider = named or stored.last_used_provider or DEFAULT_PROVIDER
     info, own = provider_info(provider), stored.of(provider)

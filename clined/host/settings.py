@@ -15,11 +15,31 @@ from clined.store.files import write_private
 T = TypeVar("T")
 
 
+class _Aws(Struct, frozen=True, rename="camel"):
+    access_key: str | None = None
+    secret_key: str | None = None
+    session_token: str | None = None
+    profile: str | None = None
+    authentication: str | None = None
+    region: str | None = None
+    endpoint: str | None = None
+
+
+class _Gcp(Struct, frozen=True, rename="camel"):
+    project_id: str | None = None
+    region: str | None = None
+
+
 class ProviderSettings(Struct, rename="camel"):
     api_key: str | None = None
     model: str | None = None
     base_url: str | None = None
     headers: dict[str, str] = {}
+    context_window: int | None = None
+    max_tokens: int | None = None
+    region: str | None = None
+    aws: _Aws = _Aws()
+    gcp: _Gcp = _Gcp()
 
 
 class _Entry(Struct):

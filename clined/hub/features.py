@@ -1,6 +1,7 @@
 """What a hub offers: its services, and the modules that register its commands and routes."""
 
 from clined.hub.broker import Broker
+from clined.hub.budget import DailyBudget
 from clined.hub.children import Children
 from clined.hub.commands import (
     activity,
@@ -37,6 +38,7 @@ COMMAND_MODULES = (
 )
 
 SERVICES: list[type[Service]] = [
+    DailyBudget,
     runs.Resends,
     Children,
     Subagents,

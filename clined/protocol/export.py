@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from clined.core.ids import iso
-from clined.core.messages import Image, Message, Text, Thinking, ToolResult, ToolUse
+from clined.core.messages import Image, Message, Text, Thinking, ToolResult, ToolUse, dollars
 from clined.core.session import Session
 from clined.protocol import records
 
@@ -35,9 +35,9 @@ def export(session: Session, messages: list[Message], format: Format) -> str:
 
 
 def _facts(session: Session) -> str:
-    spec, cost = session.spec, (session.usage + session.child_usage).cost
+    spec, used = session.spec, session.usage + session.child_usage
     facts = (session.id, iso(session.created), f"{spec.provider}/{spec.model}", spec.workspace)
-    return " · ".join((*facts, session.status, f"${cost:.4f}"))
+    return " · ".join((*facts, session.status, dollars(used.cost, used.unpriced)))
 
 
 def _parts(messages: list[Message]) -> Iterator[tuple[str, str | Image, bool]]:

@@ -21,6 +21,7 @@ FINISH_REASONS: dict[Reason, FinishReason] = {
     "interrupted": "error",
     "aborted": "aborted",
     "timeout": "aborted",
+    "misconfigured": "error",
     "max_cost": "aborted",
     "max_turns": "max_iterations",
     "mistake_limit": "mistake_limit",
@@ -35,7 +36,7 @@ def usage(value: Usage) -> Json:
         "cacheReadTokens": value.cache_read,
         "cacheWriteTokens": value.cache_write,
         "totalCost": value.cost,
-    }
+    } | ({"costUnknown": True} if value.unpriced else {})
 
 
 def _usages(value: Session) -> Json:

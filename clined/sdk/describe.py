@@ -3,7 +3,7 @@
 import msgspec
 
 from clined.core.events.run import ApprovalRequested
-from clined.core.messages import Json, Usage
+from clined.core.messages import Json, Usage, dollars
 from clined.sdk.text import one_line, visible
 
 
@@ -51,7 +51,10 @@ def request_text(request: ApprovalRequested) -> str:
 
 def usage_summary(usage: Usage) -> str:
     cached = f" ({usage.cache_read:,} cached)" if usage.cache_read else ""
-    return f"{usage.input:,} tokens in{cached}, {usage.output:,} out, ${usage.cost:.4f}"
+    cost = (
+        "cost unknown" if usage.unpriced and not usage.cost else dollars(usage.cost, usage.unpriced)
+    )
+    return f"{usage.input:,} tokens in{cached}, {usage.output:,} out, {cost}"
 
 
 def duration(ms: int) -> str:

@@ -9,8 +9,8 @@ from clined.agent.extension import Context
 from clined.agent.journal import Cancelled
 from clined.agent.loop import AgentLoop
 from clined.core.endings import closing
-from clined.core.errors import ClinedError
-from clined.core.events.run import Ending
+from clined.core.errors import ClinedError, ConfigError
+from clined.core.events.run import Ending, Reason
 from clined.core.ids import now_ms
 from clined.core.run import Run
 from clined.host.logs import log
@@ -62,10 +62,11 @@ class Worker:
                 trace = context.masker.mask(traceback.format_exc())
                 log.error("the agent raised", session_id=context.session_id, exception=trace)
             text = str(error) if isinstance(error, ClinedError) else f"Internal error: {error!r}"
+            reason: Reason = "misconfigured" if isinstance(error, ConfigError) else "error"
             with self._uplink.changed:
                 if self._uplink.session.run is run:
                     self._uplink.record(
-                        *closing(run, Ending("error", context.masker.mask(text)), now_ms())
+                        *closing(run, Ending(reason, context.masker.mask(text)), now_ms())
                     )
 
     def _close_agent(self) -> None:

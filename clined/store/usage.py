@@ -18,7 +18,7 @@ Group = Literal["day", "model", "workspace", "schedule"]
 _QUARTER_MS = 15 * 60 * 1000
 _PER_DOLLAR = 10**10  # whole numbers add up the same in any order
 _ERASED = ""  # stands for the session, so that its id is free for a new one
-_SUMS = "sum(input), sum(output), sum(cache_read), sum(cache_write), sum(cost)"
+_SUMS = "sum(input), sum(output), sum(cache_read), sum(cache_write), sum(cost), max(unpriced)"
 _GROUPS: dict[Group, str] = {
     "day": "day_of(time)",
     "model": "provider || '/' || model",
@@ -36,6 +36,7 @@ class Ledger(Projection):
         CREATE TABLE charges (
             session TEXT, schedule TEXT, time INTEGER, provider TEXT, model TEXT, workspace TEXT,
             input INTEGER, output INTEGER, cache_read INTEGER, cache_write INTEGER, cost INTEGER,
+            unpriced INTEGER,
             PRIMARY KEY (session, schedule, time, provider, model, workspace)
         ) WITHOUT ROWID;
     """
@@ -95,12 +96,15 @@ class Ledger(Projection):
         key = (session_id, schedule, charge.time, charge.provider, charge.model, charge.workspace)
         tokens = (used.input, used.output, used.cache_read, used.cache_write)
         self.db.execute(
-            "INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
+            "INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT DO UPDATE SET"
             " input = input + ?7, output = output + ?8, cache_read = cache_read + ?9,"
-            " cache_write = cache_write + ?10, cost = cost + ?11",
-            (*key, *tokens, round(used.cost * _PER_DOLLAR)),
+            " cache_write = cache_write + ?10, cost = cost + ?11, unpriced = unpriced OR ?12",
+            (*key, *tokens, round(used.cost * _PER_DOLLAR), used.unpriced),
         )
 
 
-def _usage(input: int, output: int, cache_read: int, cache_write: int, cost: int) -> Usage:
-    return Usage(input, output, cache_read, cache_write, cost / _PER_DOLLAR)
+def _usage(
+    input: int, output: int, cache_read: int, cache_write: int, cost: int, unpriced: int
+) -> Usage:
+    return Usage(input, output, cache_read, cache_write, cost / _PER_DOLLAR, bool(unpriced))

@@ -6,13 +6,14 @@ from typing import Any
 
 import msgspec
 
-from clined.core.events import child, clients, log, run, session, team
+from clined.core.events import budget, child, clients, log, run, session, team
 from clined.core.events.base import Event, Record
 
 __all__ = [
     "KINDS",
     "Event",
     "Record",
+    "budget",
     "child",
     "clients",
     "decode",

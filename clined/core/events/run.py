@@ -11,6 +11,7 @@ Reason = Literal[
     "completed",
     "unverified",
     "error",
+    "misconfigured",
     "aborted",
     "interrupted",
     "timeout",
@@ -49,6 +50,13 @@ class RunWaited(Event, frozen=True, tag="run.waited"):
 
     barrier: ClassVar[bool] = True
     wakes: int
+    until: int | None = None
+
+
+class RunLimited(Event, frozen=True, tag="run.limited"):
+    """The hub allows the run no further model call: one due before `until` ends it instead."""
+
+    ending: Ending
     until: int | None = None
 
 
@@ -207,7 +215,12 @@ class UsageCharged(Event, frozen=True, tag="usage.charged"):
 
 
 class ContextCompacted(Event, frozen=True, tag="context.compacted"):
-    """From now on the model sees `summary`, then the messages from index `kept`."""
+    """From now on the model sees `summary`, then the messages from index `kept`.
+
+    Those before index `seen` lose their thinking, and their output is cut to `clip` bytes.
+    """
 
     summary: str
     kept: int
+    seen: int = 0
+    clip: int | None = None

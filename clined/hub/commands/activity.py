@@ -69,6 +69,7 @@ def _active_row(hub: "Hub", session: Session, used: usage.Consumption | None) ->
         "startedAt": run.started,
         "turns": run.turns,
         "cost": run.cost,
+        "costUnknown": run.usage.unpriced or run.child_usage.unpriced,
         "memoryBytes": used.memory if used else None,
         "cpuSeconds": used.cpu if used else None,
         "queued": len(session.queue),
