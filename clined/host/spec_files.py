@@ -50,10 +50,10 @@ class _Head(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=Tr
     max_iterations: int | None = None
     timeout_seconds: float | None = None
     tools: list[str] | str | None = None
+    extensions: list[str] | None = None
     notes_directory: str | None = None
     options: Json = {}
     source: Any = None  # Cline's, with no effect here
-    extensions: Any = None  # likewise
 
 
 def folder(paths: Paths) -> Path:
@@ -110,6 +110,8 @@ def _fields(head: _Head, body: str, path: Path, changed: int) -> Json:
         names = head.tools.split(",") if isinstance(head.tools, str) else head.tools
         allowed = {name.strip(): {"enabled": True} for name in names}
         options = options | {"tool_policies": {"*": {"enabled": False}} | allowed}
+    if head.extensions is not None:
+        options = options | {"extensions": head.extensions}
     fields: Json = msgspec.to_builtins(head)
     return fields | {
         "name": head.title or path.name.partition(".")[0],

@@ -24,9 +24,9 @@ from clined.host import discovery, environment, frontmatter, settings
 def _store(call: Invocation, command: str, fields: Json) -> None:
     """Store it first, so that a request which is refused starts nothing."""
     with call.connect() as client:
-        record = client.call(command, checkKey=True, **fields)["schedule"]
+        record = client.call(command, checkReady=True, **fields)["schedule"]
     call.report(record, words.details(record))
-    if words.state(record) != "enabled":
+    if words.state(record) != "enabled" or call.is_remote:
         return
     if client.is_local:
         call.connect(start=True).close()
@@ -54,9 +54,14 @@ def create(call: Invocation, **flags: Any) -> None:
         raise UsageError("say what it is to do, with --prompt")
     zone = flags["timezone"] or local_zone()
     fields = fields_from(flags, {"timezone": zone})
-    defaults = {"timezone": zone, "workspaceRoot": fields.get("cwd") or directory(".")}
-    origin = {"newId": new_id("sched"), "environment": environment.of_client()}
-    _store(call, "schedule.create", defaults | fields | origin)
+    if "workspaceRoot" not in fields:
+        fields["workspaceRoot"] = fields.get("cwd") or directory(".", "--workspace")
+    origin = {"timezone": zone, "newId": new_id("sched"), "environment": _environment(call)}
+    _store(call, "schedule.create", fields | origin)
+
+
+def _environment(call: Invocation) -> Json | None:
+    return None if call.is_remote else environment.of_client()
 
 
 @click.command()
@@ -73,7 +78,7 @@ def update(
     with call.connect() as client:
         current = client.call("schedule.get", scheduleId=schedule)["schedule"]
     fields = fields_from(flags if running is None else flags | {"enabled": running}, current)
-    del fields["options"]["umask"]  # the creator's stays
+    fields["options"].pop("umask", None)  # the creator's stays
     if clear_timeout:
         fields["options"]["timeout"] = None
     _store(call, "schedule.update", fields | {"scheduleId": current["scheduleId"]})
@@ -89,8 +94,8 @@ def import_schedule(call: Invocation, path: Path) -> None:
     record = settings.parsed(_document(path), Json, path)
     record["timezone"] = record.get("timezone") or local_zone()
     # One that clined exported has its own PATH and policy among its options.
-    record["environment"] = None if "options" in record else environment.of_client()
-    fields = {k: v for k, v in record.items() if k not in ("checkKey", "sessionId")}
+    record["environment"] = None if "options" in record else _environment(call)
+    fields = {k: v for k, v in record.items() if k not in ("checkReady", "sessionId")}
     _store(call, "schedule.create", fields | {"newId": new_id("sched")})
 
 

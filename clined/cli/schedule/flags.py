@@ -92,17 +92,18 @@ def fields_from(flags: Json, current: Json) -> Json:
 
     workspace, cwd = flags.pop("workspace"), flags.pop("cwd")
     if workspace is not None:
-        if not os.path.isdir(os.path.expanduser(workspace)):
-            raise UsageError(f"there is no directory {workspace!r}: pass another with --workspace")
-        fields["workspaceRoot"] = directory(workspace)
+        fields["workspaceRoot"] = directory(workspace, "--workspace")
+    base = fields.get("workspaceRoot") or current.get("workspaceRoot", "")
     if cwd is not None:
-        base = fields.get("workspaceRoot") or current.get("workspaceRoot", "")
         fields["cwd"] = directory(os.path.join(base, os.path.expanduser(cwd)))
+    if flags["trust"]:
+        flags["cwd"] = base or cwd  # the code to trust is the workspace's
     if mode := flags.pop("mode"):
         flags[mode] = True
     if (instructions := flags.pop("instructions")) is not None:
         flags["system_prompt"] = instructions
-    fields["options"] = run_options(flags, new_session=False)
+    options = run_options(flags, new_session=False)
+    fields["options"] = {k: v for k, v in options.items() if k not in ("cwd", "workspace")}
     return {name: value for name, value in fields.items() if value is not None}
 
 

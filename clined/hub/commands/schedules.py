@@ -16,6 +16,7 @@ from clined.core.events.session import PromptAccepted
 from clined.core.ids import iso, new_id, now_ms
 from clined.core.messages import Json
 from clined.core.spec import Secrets
+from clined.host import trust
 from clined.host.resolve import resolve_secrets
 from clined.host.schedules import amended, no_stored_key
 from clined.hub.access import Need
@@ -42,7 +43,7 @@ class Listing(Request):
 
 class Change(Request):
     environment: dict[str, str] | None = None
-    check_key: bool = False
+    check_ready: bool = False  # refuse one that could not run now
     # A client that may send `schedule.create` again names the schedule itself.
     new_id: Annotated[str, Meta(pattern=r"^sched_[a-z0-9-]{8,40}\Z")] | None = None
 
@@ -146,7 +147,8 @@ def _save(scope: Scope, old: Schedule, fields: Json, change: Change) -> Json:
     at = new.run_at
     if new.enabled and at is not None and at != old.run_at and at < now - fold.ON_TIME_MS:
         raise ScheduleError(f"{iso(at)} has passed: give a time in the future")
-    if new.enabled and change.check_key:
+    if new.enabled and change.check_ready:
+        trust.admit(hub.paths, new.spec)
         try:
             resolve_secrets(hub.paths, new.spec, Secrets())
         except MissingKeyError:
