@@ -10,7 +10,7 @@ from clined.core.errors import ScheduleError
 from clined.core.events import log as log_events
 from clined.core.ids import new_id, now_ms
 from clined.core.triggers import Occurrence, matches
-from clined.hub.commands.sessions import erase
+from clined.hub.erasure import erase
 from clined.store import schedules as store
 from clined.store.log import Draft, Log
 from tests.support.clockwork import ASKS, DONE, Clockwork
