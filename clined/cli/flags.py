@@ -124,11 +124,11 @@ def _is_remote() -> bool:
     return bool(context and context.obj.is_remote)
 
 
-def directory(path: str) -> str:
+def directory(path: str, flag: str = "-c") -> str:
     if _is_remote():
         if not os.path.isabs(path):
             raise UsageError("with --remote, name an absolute directory on the hub's machine (-c)")
         return path
     if not os.path.isdir(path := os.path.expanduser(path)) or not os.stat(path).st_nlink:
-        raise UsageError(f"there is no directory {path!r}: create it, or pass another with -c")
+        raise UsageError(f"there is no directory {path!r}: create it, or pass another with {flag}")
     return os.path.realpath(path)

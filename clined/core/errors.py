@@ -47,6 +47,10 @@ class ApprovalNotFoundError(UsageError):
     code = "approval_not_found"
 
 
+class ScheduleError(UsageError):
+    code = "schedule_command_failed"
+
+
 class RegistrationError(UsageError):
     code = "invalid_client_registration"
 

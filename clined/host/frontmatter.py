@@ -34,7 +34,7 @@ def parse(text: str, shape: type[T], source: object) -> tuple[T, str]:
                 f"{source}, line {first_line - 1}: the front matter has no closing `---` line"
             )
         head, text = text[opening.end() : closing.start()], text[closing.end() :]
-        fields = _load(head, source, first_line)
+        fields = load(head, source, first_line)
     names = {name.lower(): name for name in getattr(shape, "__struct_encode_fields__", ())}
     fields = {names.get(key.lower(), key): v for key, v in fields.items() if v is not None}
     try:
@@ -46,7 +46,7 @@ def parse(text: str, shape: type[T], source: object) -> tuple[T, str]:
         raise ConfigError(f"{source}, line {line}: {error}") from None
 
 
-def _load(head: str, source: object, first_line: int) -> Json:
+def load(head: str, source: object, first_line: int = 1) -> Json:
     import yaml
 
     class Loader(yaml.SafeLoader):

@@ -12,12 +12,16 @@ from clined.hub.commands import (
     history,
     pending,
     runs,
+    schedules,
     sessions,
     stock,
     teams,
     tokens,
 )
+from clined.hub.notifier import Notifier
 from clined.hub.remote import RemoteListener
+from clined.hub.schedules.book import Book
+from clined.hub.schedules.scheduler import Scheduler
 from clined.hub.service import Service
 from clined.hub.subagents import Subagents
 from clined.hub.teams import Teams
@@ -31,6 +35,7 @@ COMMAND_MODULES = (
     history,
     pending,
     runs,
+    schedules,
     sessions,
     stock,
     teams,
@@ -43,6 +48,9 @@ SERVICES: list[type[Service]] = [
     Children,
     Subagents,
     Teams,
+    Book,
+    Scheduler,
+    Notifier,
     Broker,
     clients.Announcer,
     RemoteListener,

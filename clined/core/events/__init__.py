@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from clined.core.events import budget, child, clients, log, run, session, team
+from clined.core.events import budget, child, clients, log, run, schedule, session, team
 from clined.core.events.base import Event, Record
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "encode",
     "log",
     "run",
+    "schedule",
     "session",
     "team",
 ]
