@@ -90,9 +90,13 @@ def copy(source: apsw.Connection, target: apsw.Connection) -> Iterator[tuple[int
     """Replace `target` by one state of `source`. Yields the pages done, and their total."""
     with source:
         scalar(source, "SELECT count(*) FROM sqlite_schema")  # or each write restarts the copy
-        with target.backup("main", source, "main") as backup:
-            while not backup.step(_STEP_PAGES):
-                yield backup.page_count - backup.remaining, backup.page_count
+        try:
+            with target.backup("main", source, "main") as backup:
+                while not backup.step(_STEP_PAGES):
+                    yield backup.page_count - backup.remaining, backup.page_count
+        except apsw.Error as error:  # a step that fails leaves "not an error" as its message
+            full = isinstance(error, apsw.FullError)
+            raise type(error)("the disk is full" if full else type(error).__name__) from error
 
 
 def remove(path: Path) -> None:

@@ -119,10 +119,11 @@ class Projection:
         """A power cut or a restore can take events from the log that this file has seen."""
         if self.db.pragma("user_version") != self.version:
             return False
-        [(sequence, stream)] = self.db.execute("SELECT * FROM cursor")
-        if not sequence or self.log.sequences(stream, sequence - 1, sequence, 1):
-            return True
-        return self.log.last(stream, TOMBSTONE) > int(sequence)
+        match self.db.execute("SELECT * FROM cursor").fetchall():
+            case [(int(sequence), str(stream))]:
+                there = not sequence or self.log.sequences(stream, sequence - 1, sequence, 1)
+                return bool(there) or self.log.last(stream, TOMBSTONE) > sequence
+        return False
 
     def close(self) -> None:
         if self._db:

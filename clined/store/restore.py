@@ -18,7 +18,7 @@ from clined.core import endings
 from clined.core.errors import BusyError, DamagedLogError, StoreError, UsageError
 from clined.core.events import Event
 from clined.core.events.log import STREAM, LogRestored
-from clined.core.events.run import SpokeDetached, ToolFinished
+from clined.core.events.run import ApprovalResolved, SpokeDetached, ToolFinished
 from clined.core.events.session import PromptWithdrawn
 from clined.core.ids import now_ms
 from clined.core.session import Session
@@ -70,14 +70,15 @@ def restore(
             backup.close()  # it may be the log itself
             with contextlib.closing(Projections(staging)) as staged:
                 highest = staged.log.head()
-                restored = _prepare(staged, cut, progress)
+                last = _cut(staged.log, cut)
+                _check(staged.log, progress)
+                staged.index.advance(progress)
                 make_way()
                 if not locks.monopolise():
                     raise BusyError(
                         f"another clined process has {target} open: let it end, then try again"
                     )
-                marker = Draft(STREAM, LogRestored(restored.last_sequence), now_ms())
-                staged.log.append([marker], after=max(highest, _settle(target)))
+                restored = _seal(staged, last, max(highest, _settle(target)))
                 if not database.shrink(staged.log.db):
                     raise StoreError(f"cannot write to {staging}: make room, then try again")
         except apsw.Error as error:
@@ -88,16 +89,17 @@ def restore(
     return restored
 
 
-def _prepare(staged: Projections, cut: Cut, progress: Progress) -> Restored:
-    log = staged.log
-    last = _cut(log, cut)
+def _check(log: Log, progress: Progress) -> None:
     if problem := next(log_problems(log.db, progress), None):
         cure = "use another backup" + (", or an earlier --until" if problem.sequence else "")
         raise DamagedLogError(f"nothing was restored, because {problem.message}: {cure}")
-    events = log.count()
-    staged.index.advance(progress)
-    active, now = staged.index.active(), now_ms()
-    log.append([Draft(s.id, event, now) for s in active for event in _interruption(s)])
+
+
+def _seal(staged: Projections, last: int, used: int) -> Restored:
+    """End what was in flight and mark the restore, above every sequence that was ever `used`."""
+    events, active, now = staged.log.count(), staged.index.active(), now_ms()
+    drafts = [Draft(s.id, event, now) for s in active for event in _interruption(s)]
+    staged.log.append([*drafts, Draft(STREAM, LogRestored(last), now)], after=used)
     return Restored(events, last, [session.id for session in active if session.busy])
 
 
@@ -124,6 +126,8 @@ def _cut(log: Log, cut: Cut) -> int:
 
 def _interruption(session: Session) -> Iterator[Event]:
     yield from map(PromptWithdrawn, session.queue)
+    for approval_id in session.relayed:
+        yield ApprovalResolved(approval_id, approved=False, cancelled=True, relayed=True)
     if session.spoke:
         yield SpokeDetached("paused")
     if session.run:
