@@ -102,7 +102,7 @@ def test_nothing_is_lost_or_repeated_whatever_is_killed(world):
     audit_clients(storm.jobs, records)
     until(lambda: not world.home.processes(), f"the end of {world.home.processes()}")
     assert world.json("verify", status=None) == {"ok": True, "problems": []}
-    assert "Traceback" not in world.paths.hub_log.read_text()
+    assert not re.findall(r"(?s)Traceback.{,2000}", world.paths.hub_log.read_text())
     assert reasons["completed"]
     print(
         f"\nseed {SEED}: killed {dict(storm.kills)}; runs {dict(reasons)}; {len(records)} events; "
