@@ -109,7 +109,9 @@ class Supervisor:
             if spoke := self.spokes.get(record.stream):
                 news.setdefault(spoke, []).append(record)
         for spoke, own in news.items():
-            spoke.committed = max(spoke.committed, *(record.frame or 0 for record in own))
+            # The last frames of the spoke before it may commit after this one is attached.
+            highest = max(record.frame or 0 for record in own)
+            spoke.committed = max(spoke.committed, min(highest, spoke.received))
             if not spoke.briefed:
                 continue
             if others := [r for r in own if r.frame is None and not r.event.transient]:

@@ -106,7 +106,7 @@ def snapshot(value: Session) -> Json:
         "model": {"providerId": metadata["provider"], "modelId": metadata["model"]},
         "capabilities": _capabilities(value),
         "lineage": lineage,
-        "prompt": value.prompt,
+        "prompt": metadata.get("prompt", ""),
         "metadata": metadata,
         **_usages(value),
     }
