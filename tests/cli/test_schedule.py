@@ -109,6 +109,7 @@ def test_each_execution_gets_a_worktree_of_its_own(shared):
         (("--at", "soon"), "not a time"),
         ((*YEARLY, "--worktree"), "needs a git repository"),
         ((*YEARLY, "--notify", "json://user:secret@localhost"), "[notify.NAME]"),
+        ((*YEARLY, "--address", "elsewhere.invalid:1"), "use --remote"),
         (YEARLY, "run `clined auth anthropic`"),
     ],
 )
@@ -132,7 +133,7 @@ def test_with_no_hub_schedules_can_be_managed_and_none_is_started(world):
     assert "bad.cron.md" in listing.stderr
     assert world.json("schedule", "pause", "a")["enabled"] is False
     assert world.json("schedule", "delete", "a")["deleted"] is True
-    assert world.json("schedule", "list") == []
+    assert world.json("schedule", "list", "--address", "127.0.0.1:1") == []
     assert not world.paths.record.exists()
 
 

@@ -6,6 +6,7 @@ import click
 
 from clined.cli.schedule import changing, looking
 from clined.cli.shared import Invocation, shared
+from clined.core.errors import UsageError
 
 
 @click.group(invoke_without_command=True)
@@ -23,6 +24,13 @@ def schedule(call: Invocation) -> None:
         menu(context)
 
 
+def _own_hub_only(context: click.Context, option: click.Parameter, address: str | None) -> None:
+    """As in Cline, this machine's hub is found by its record, whichever port is named."""
+    if address and address.rpartition(":")[0] not in ("127.0.0.1", "localhost", "[::1]"):
+        raise UsageError("--address is for HOST:PORT on this machine: use --remote for another")
+
+
+_address = click.option("--address", hidden=True, expose_value=False, callback=_own_hub_only)
 for _command in (*changing.COMMANDS, *looking.COMMANDS):
-    schedule.add_command(_command)
+    schedule.add_command(_address(_command))
 schedule.add_command(looking.history, "executions")
