@@ -56,11 +56,6 @@ class _Head(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=Tr
     source: Any = None  # Cline's, with no effect here
 
 
-def folder(paths: Paths) -> Path:
-    """Another data folder has its own, or two hubs would fire each file."""
-    return (paths.home if paths.data == (paths.home / "data").resolve() else paths.data) / "cron"
-
-
 def scan(root: Path) -> dict[str, Stamp]:
     found = {}
     for place, folders, names in os.walk(root):
@@ -85,7 +80,7 @@ def read(paths: Paths, file: str, stamp: Stamp, known: Schedule | None, now: int
     if known and known.digest == fingerprint(text):
         return known
     head, body = frontmatter.parse(text, _Head, file)
-    identity = fingerprint(head.id or os.path.relpath(file, folder(paths)))
+    identity = fingerprint(head.id or os.path.relpath(file, paths.cron))
     changed = min(max(stamp[0], 1), now)
     try:
         fields = _fields(head, body, Path(file), changed)

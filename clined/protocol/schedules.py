@@ -81,7 +81,7 @@ def changes(fields: Json) -> tuple[Json, Json]:
     if nested.metadata and RUN_AT in nested.metadata:
         own["metadata"] = dict(nested.metadata)
         run_at = own["metadata"].pop(RUN_AT)
-        if own.get("cronPattern", ONE_OFF) == ONE_OFF:
+        if own.get("cronPattern", ONE_OFF) == ONE_OFF and not own.get("event"):
             own.setdefault("runAt", run_at)
     if own.get("cronPattern") in ("", ONE_OFF) and (own.get("runAt") or own.get("event")):
         del own["cronPattern"]

@@ -110,6 +110,7 @@ def test_each_execution_gets_a_worktree_of_its_own(shared):
         ((*YEARLY, "--worktree"), "needs a git repository"),
         ((*YEARLY, "--notify", "json://user:secret@localhost"), "[notify.NAME]"),
         ((*YEARLY, "--address", "elsewhere.invalid:1"), "use --remote"),
+        ((*YEARLY, "--memory", "1G"), "not under systemd"),
         (YEARLY, "run `clined auth anthropic`"),
     ],
 )
@@ -238,3 +239,16 @@ def test_the_menu(world):
     assert b"Give a number" in shown
     record = world.json("schedule", "get", "By menu")
     assert (record["cronPattern"], record["mode"], record["enabled"]) == ("@weekly", "plan", False)
+
+
+def test_a_workspaces_code_must_be_trusted_and_is_only_as_it_was(shared):
+    (hook := shared.workspace / ".clinerules" / "hooks" / "TaskStart").parent.mkdir(parents=True)
+    hook.write_text("#!/bin/sh\n")
+    hook.chmod(0o755)
+    flags = (*YEARLY, *shared.scripted(say("Done.")), "--workspace", shared.workspace)
+    shared.run("schedule", "create", "job", "--prompt=x", *flags, status=4, cwd="/")
+    key = create(shared, *flags, "--trust", cwd="/")["scheduleId"]
+    shared.run("schedule", "trigger", key)
+    hook.write_text("#!/bin/sh\ntrue\n")
+    assert "trust" in shared.run("schedule", "trigger", key, status=1).stderr
+    shared.run("schedule", "delete", key)

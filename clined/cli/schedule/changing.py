@@ -22,13 +22,14 @@ from clined.host import discovery, environment, frontmatter, settings
 
 
 def _store(call: Invocation, command: str, fields: Json) -> None:
-    """Store it first, so that a request which is refused starts nothing."""
-    with call.connect() as client:
+    """A hub checks what it can enforce. But one started before an update would fire the old."""
+    start = command != "schedule.update" and fields.get("enabled") is not False
+    with call.connect(start=start) as client:
         record = client.call(command, checkReady=True, **fields)["schedule"]
     call.report(record, words.details(record))
     if words.state(record) != "enabled" or call.is_remote:
         return
-    if client.is_local:
+    if client.is_local and not start:
         call.connect(start=True).close()
     if not discovery.hub_is_locked(call.paths):
         complain(NO_HUB)

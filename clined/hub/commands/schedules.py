@@ -149,6 +149,8 @@ def _save(scope: Scope, old: Schedule, fields: Json, change: Change) -> Json:
         raise ScheduleError(f"{iso(at)} has passed: give a time in the future")
     if new.enabled and change.check_ready:
         trust.admit(hub.paths, new.spec)
+        if not hub.local:
+            hub.launcher.check(new.spec)
         try:
             resolve_secrets(hub.paths, new.spec, Secrets())
         except MissingKeyError:

@@ -8,11 +8,10 @@ from clined.core import schedule as fold
 from clined.core.errors import UsageError
 from clined.core.events.schedule import Schedule
 from clined.core.ids import now_ms
-from clined.host import spec_files
 from clined.host.logs import log
-from clined.host.spec_files import Stamp
 
 if TYPE_CHECKING:
+    from clined.host.spec_files import Stamp
     from clined.hub.schedules.book import Book
 
 _SETTLE_MS = 1000  # a file this new may still be being written
@@ -24,7 +23,6 @@ class SpecFiles:
     def __init__(self, book: "Book") -> None:
         self.errors: dict[str, str] = {}
         self._book = book
-        self._folder = spec_files.folder(book.hub.paths)
         self._stamps: dict[str, Stamp] | None = None
         self._retry_at = 0.0
         self._syncing = asyncio.Lock()
@@ -32,8 +30,7 @@ class SpecFiles:
     async def sync(self, *, asked: bool) -> None:
         """A client that has `asked` gets the files as they are now."""
         async with self._syncing:
-            exists = self._folder.is_dir()
-            stamps = await asyncio.to_thread(spec_files.scan, self._folder) if exists else {}
+            stamps = await self._scan()
             retry = bool(self.errors) and (asked or time.monotonic() > self._retry_at)
             if stamps == self._stamps and not retry:
                 return
@@ -48,7 +45,16 @@ class SpecFiles:
                     await self._read(file, stamp, known.get(file))
             self._stamps, self._retry_at = stamps, time.monotonic() + _RETRY_SECONDS
 
-    async def _read(self, file: str, stamp: Stamp, known: Schedule | None) -> None:
+    async def _scan(self) -> dict[str, "Stamp"]:
+        if not (folder := self._book.hub.paths.cron).is_dir():
+            return {}
+        from clined.host import spec_files
+
+        return await asyncio.to_thread(spec_files.scan, folder)
+
+    async def _read(self, file: str, stamp: "Stamp", known: Schedule | None) -> None:
+        from clined.host import spec_files
+
         book = self._book
         try:
             new = await asyncio.to_thread(
