@@ -39,6 +39,8 @@ class Paths:
         self.token = self.owners / f"{self.key}.token"
         self._runtime_link = self.owners / f"{self.key}.run"
         suffix = "" if self.data == _absolute(self.home / "data") else f"-{self.key}"
+        # Each data folder has its own spec files, or two hubs would fire each of them.
+        self.cron = (self.data if suffix else self.home) / "cron"
         self.hub_log = self.home / "logs" / f"hub-daemon{suffix}.log"
 
     @property
