@@ -74,7 +74,9 @@ class Creation(Payload):
     metadata: Json = {}
     tool_policies: Json | None = None
     initial_messages: list[Json] | None = None
-    options: Json = {}  # clined's own, which win
+    # The rest is clined's own. Its options win over Cline's.
+    options: Json = {}
+    environment: dict[str, str] | None = None
 
     @property
     def interactive(self) -> bool:

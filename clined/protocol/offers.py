@@ -70,6 +70,7 @@ class Capability(Payload):
     input_schema: Json | None = None
     read_only: bool = False
     command: str | None = None
+    lifecycle: Json = {}
 
 
 class Contribution(Capability):
@@ -77,7 +78,6 @@ class Contribution(Capability):
     kind: str = ""
     capability_name: str = ""
     executor: str = ""
-    lifecycle: Json = {}
 
 
 def advertised(capabilities: object) -> list[Offer]:
@@ -100,9 +100,7 @@ def contributed(contributions: Iterable[Contribution]) -> list[Offer]:
     for entry in contributions:
         match entry.kind:
             case "tool":
-                ends_run = entry.lifecycle.get("completesRun") is True
-                tool = _tool(entry, entry.capability_name)
-                offers.append(structs.replace(tool, ends_run=ends_run))
+                offers.append(_tool(entry, entry.capability_name))
             case "toolExecutor":
                 offers.append(Offer("toolExecutor", entry.executor, entry.capability_name))
             case "hook":
@@ -118,9 +116,9 @@ def _tool(entry: Capability, capability: str) -> Offer:
     schema = {"type": "object"} | (entry.input_schema or {})
     if schema["type"] != "object":
         raise UsageError(f"the inputSchema of {entry.name} must describe an object")
-    return Offer(
-        "tool", entry.name, capability, entry.description, schema, read_only=entry.read_only
-    )
+    offer = Offer("tool", entry.name, capability, entry.description, schema)
+    ends_run = entry.lifecycle.get("completesRun") is True
+    return structs.replace(offer, read_only=entry.read_only, ends_run=ends_run)
 
 
 def _bounded(offers: list[Offer]) -> list[Offer]:

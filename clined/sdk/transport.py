@@ -46,6 +46,7 @@ class WebSocketTransport:
                 open_timeout=_REMOTE_SECONDS if remote else _OPEN_SECONDS,
                 ping_interval=_REMOTE_SECONDS if remote else None,
                 close_timeout=1,
+                legacy=True,  # it outlives any `with` block
             )
         except InvalidStatus as error:
             if error.response.status_code in (401, 403):
