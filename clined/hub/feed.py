@@ -15,9 +15,9 @@ from clined.core.events import Record
 from clined.core.ids import now_ms
 from clined.hub.rendering import Renderer
 from clined.protocol import frames
+from clined.protocol.frames import MAX_SUBSCRIPTIONS
 from clined.store.log import STRIDE, Log
 
-MAX_SUBSCRIPTIONS = 4096
 _PAGE = 256
 
 

@@ -12,6 +12,7 @@ VERSION = "v1"
 AUTH_PREFIX = "cline-hub-auth."
 LOG_EVENT_PREFIX = "log."  # of the events of a subscription that asked for the log's own format
 MAX_FRAME_BYTES = 64 << 20
+MAX_SUBSCRIPTIONS = 4096  # for each connection
 
 encode = msgspec.json.Encoder().encode
 

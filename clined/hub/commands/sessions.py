@@ -73,7 +73,7 @@ async def create(call: Call, creation: Creation) -> Json:
     contributed = offers.contributed(creation.runtime_options.client_contributions or ())
     if "cwd" not in options:
         options["cwd"] = str(private_dir(hub.paths.data / "workspaces" / "chat"))
-    spec = resolve_spec(hub.paths, options, None)
+    spec = resolve_spec(hub.paths, options, creation.environment)
     try:
         history = paired(records.parse_messages(creation.initial_messages or []))
     except msgspec.ValidationError as error:
@@ -107,6 +107,18 @@ async def resolve(call: Call, lookup: Lookup) -> Json:
 @command("session.get", need="read")
 async def get(call: Call, _: Payload) -> Json:
     return describe(call.hub, call.hub.sessions.peek(call.session_id))
+
+
+@command("session.files", need="read")
+async def files(call: Call, _: Payload) -> Json:
+    """Answered once the session's snapshot is written."""
+    described = describe(call.hub, session := call.hub.sessions.peek(call.session_id))
+
+    def written(projections: Projections) -> str:
+        projections.snapshots.mend(session.id)
+        return str(projections.snapshots.path(session.id))
+
+    return described | {"snapshotPath": await call.hub.projector.query(written)}
 
 
 @command("session.list", need="read", payload=Listing)
