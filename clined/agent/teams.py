@@ -53,7 +53,7 @@ class Teams(Extension):
 
     def run_starting(self) -> Ending | None:
         journal = self.context.journal
-        prompt = journal.run.prompt
+        prompt = journal.transcript.prompt
         if journal.session.parent_id or not (command := _COMMAND.match(prompt)):
             return None
         if not self._enabled or not self.context.spec.offers("team_spawn_teammate"):

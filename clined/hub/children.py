@@ -16,7 +16,8 @@ from clined.core.errors import ClinedError
 from clined.core.events import Event
 from clined.core.events import run as runs
 from clined.core.events.child import ChildActed, ChildEnded, ChildStarted
-from clined.core.events.session import PromptAccepted, PromptWithdrawn, SessionCreated
+from clined.core.events.session import PromptAccepted, PromptJoined, PromptWithdrawn, SessionCreated
+from clined.core.ids import new_id
 from clined.core.session import Session
 from clined.core.teams import lineage
 from clined.hub.service import Service
@@ -68,25 +69,29 @@ class Children(Service):
         hub.sessions.record(
             parent.id, ChildStarted(session_id, child.name, run_id, run.id, call_id)
         )
+        hub.sessions.record(session_id, *lineage.loans(parent, session))
         hub.runs.accept(session, PromptAccepted(run_id, prompt, spec=child.spec), secrets)
         return session_id
 
     def tell(self, session: Session, message_id: str, text: str) -> None:
         """Wake the open run with `text`. If the run ends first, the message is withdrawn."""
-        if session.run and message_id not in session.queue:
-            message = PromptAccepted(message_id, text, delivery="steer", client_id=_MESSENGER)
+        if session.run and message_id not in untold(session):
+            message = PromptAccepted(
+                new_id("run"), text, delivery="steer", client_id=_MESSENGER, request_id=message_id
+            )
             self.hub.sessions.record(session.id, message)
 
     def untell(self, session: Session, message_id: str) -> None:
-        if message_id in session.queue:
-            self.hub.sessions.record(session.id, PromptWithdrawn(message_id))
+        if run_id := untold(session).get(message_id):
+            self.hub.sessions.record(session.id, PromptWithdrawn(run_id))
 
     def end(self, started: ChildStarted, ending: runs.Ending) -> None:
         """End a child's run. Its parent hears of that as of any other end."""
         if (child := self.reach(started.child_id)) is None:
             return
-        self.untell(child, started.run_id)
-        if child.run and child.run.id == started.run_id:
+        if started.run_id in child.queue:
+            self.hub.sessions.record(child.id, PromptWithdrawn(started.run_id))
+        elif child.run and child.run.id == started.run_id:
             self._end_run(child, ending)
 
     def reach(self, session_id: str | None) -> Session | None:
@@ -102,9 +107,7 @@ class Children(Service):
     def observe(self, session: Session, event: Event) -> None:
         if session.queue and session.run is None:
             # Left there, a message would start a run with a new budget and deadline.
-            for prompt in list(session.queue.values()):
-                if prompt.client_id == _MESSENGER:
-                    self.untell(session, prompt.run_id)
+            self.hub.sessions.record(session.id, *map(PromptWithdrawn, untold(session).values()))
         if session.parent_id:
             self._pass_up(session, event)
         if session.children:
@@ -174,6 +177,17 @@ class Children(Service):
             if run.local and end.reason == "interrupted":  # the same process ran the parent
                 self._end_run(parent, runs.Ending(end.reason, end.text))
         self.hub.sessions.record(parent.id, *events)
+
+
+def untold(session: Session) -> dict[str | None, str]:
+    """The messages that have not reached the session's model, and the ids of their prompts."""
+    return {p.request_id: p.run_id for p in session.queue.values() if p.client_id == _MESSENGER}
+
+
+def told(session: Session, joined: PromptJoined) -> str | None:
+    """The message, if it is one, that has just reached the session's model."""
+    prompt = session.runs.get(joined.run_id)
+    return prompt.request_id if prompt and prompt.client_id == _MESSENGER else None
 
 
 def _echo(started: ChildStarted, event: Event) -> Event | None:

@@ -15,7 +15,7 @@ from clined.core.events.child import ChildEnded
 from clined.core.session import Session
 from clined.core.teams import lineage, rows, rules
 from clined.core.teams.state import LEAD, Member, Team, TeamRun
-from clined.hub.children import Children
+from clined.hub.children import Children, untold
 
 if TYPE_CHECKING:
     from clined.hub.hub import Hub
@@ -142,9 +142,10 @@ class Crew:
 
     def _answer_wait(self, call_id: str, run_id: str | None) -> None:
         """The result carries the reports that the lead has not seen, in place of their messages."""
-        news = [run for run in self.team.runs.values() if run.active or run.id in self.lead.queue]
         if run_id and run_id not in self.team.runs:
             return  # the call is about to be refused
+        unseen = untold(self.lead)
+        news = [run for run in self.team.runs.values() if run.active or run.id in unseen]
         awaited = [self.team.runs[run_id]] if run_id else news
         if any(run.active for run in awaited) and not self.team.unread(LEAD):
             return

@@ -47,13 +47,10 @@ class Subagents(Service):
             spec = lineage.restricted(spec, errand.tools)
         name = use.name.removeprefix(lineage.DEFINED_PREFIX)
         if use.name == lineage.SPAWN_AGENT:
-            name = lineage.errand_id("agent", parent.id, parent.run.id, use.id)[-5:]
-            name = f"agent {name}"
+            name = "agent " + lineage.errand_id("agent", parent.id, parent.run.id, use.id)[-5:]
         child = lineage.Child(name, errand.system_prompt, spec)
         self.hub.service(Children).launch(parent, child, errand.task, key=use.id, call_id=use.id)
 
 
 def _is_errand(use: ToolUse) -> bool:
-    """A client's tool may have a name like a defined agent's, but not its definition."""
-    defined = use.name.startswith(lineage.DEFINED_PREFIX) and "systemPrompt" in use.input
-    return defined or use.name == lineage.SPAWN_AGENT
+    return use.name == lineage.SPAWN_AGENT or use.name.startswith(lineage.DEFINED_PREFIX)

@@ -19,7 +19,7 @@ from clined.core.session import Session
 from clined.core.teams import inputs, lineage, rules
 from clined.core.teams.state import LEAD
 from clined.host.worktree import in_worktree
-from clined.hub.children import Children
+from clined.hub.children import Children, told
 from clined.hub.crew import Crew
 from clined.hub.service import Service
 
@@ -36,8 +36,10 @@ class Teams(Service):
         match event:
             case runs.ToolStarted(delegated=True) if event.name in inputs.LEAD_TOOLS:
                 self._carry_out(session, ToolUse(event.call_id, event.name, event.input))
-            case PromptJoined() if crew := self._crew_of(session):
-                if (mail := crew.team.mail.get(event.run_id)) and not mail.read_at:
+            case PromptJoined() if (name := told(session, event)) and (
+                crew := self._crew_of(session)
+            ):
+                if (mail := crew.team.mail.get(name)) and not mail.read_at:
                     crew.record(ev.MailRead(mail.id))
             case ev.ChangesListed() if crew := self._crew_of(session):
                 crew.diffs[session.id] = event.diff

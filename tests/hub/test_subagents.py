@@ -3,6 +3,7 @@ import threading
 import pytest
 
 from tests.support.cast import calls, cast, children, heard, reasons, requests_of, spawn, tools_of
+from tests.support.lending import asked, hook, respond
 from tests.support.model import KEY, Failure, call, say, shell
 from tests.support.world import alive, until
 
@@ -164,10 +165,10 @@ def test_a_local_run_leaves_its_childs_request_for_later(world):
     world.write_settings("clined.toml", policy)
     world.run("auth", "anthropic", "-k", KEY, "-b", world.model.url)
     cast(world.model, lead=[calls(spawn("a"))], a=[shell("echo ran >> marks")])
-    asked = world.json("--backend", "local", "go on", status=4)
-    assert (asked["ask"], asked["text"]) == ("command", "echo ran >> marks")
-    world.run("approve", asked["sessionId"])
-    assert world.json("wait", asked["sessionId"])["text"] == "lead is done"
+    line = world.json("--backend", "local", "go on", status=4)
+    assert (line["ask"], line["text"]) == ("command", "echo ran >> marks")
+    world.run("approve", line["sessionId"])
+    assert world.json("wait", line["sessionId"])["text"] == "lead is done"
     assert world.words("marks") == ["ran"]
 
 
@@ -182,3 +183,17 @@ def test_a_killed_local_run_is_not_resumed_through_its_child(world):
     assert until(lambda: reasons(world, session)) == ["interrupted"]
     assert not alive(pid)
     assert len(requests_of(world.model, "lead")) == 1
+
+
+def test_a_clients_guard_also_reviews_a_childs_calls(shared):
+    cast(shared.model, lead=[calls(spawn("a"))], a=[shell("touch made")])
+    wire = shared.wire()
+    lent = {"clientContributions": [hook("beforeTool")]}
+    session = wire.create(shared.creation(), runtimeOptions=lent)
+    wire.call("run.enqueue", session, prompt="go on")
+    respond(wire, asked(wire), control={})
+    assert wire.expect("capability.requested")["sessionId"] == session
+    respond(wire, asked(wire), control={"skip": True, "reason": "not today"})
+    wire.expect("run.completed")
+    assert "not today" in heard(shared.model, "a")
+    assert not (shared.workspace / "made").exists()

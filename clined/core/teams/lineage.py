@@ -4,10 +4,13 @@ import hashlib
 
 from msgspec import Struct, structs
 
+from clined.core.capabilities import Offer
 from clined.core.errors import ToolError
 from clined.core.events.child import ChildEnded
+from clined.core.events.clients import CapabilitiesOffered
 from clined.core.events.run import Ending, ToolFinished
 from clined.core.run import Run
+from clined.core.session import Session
 from clined.core.spec import RunSpec, ToolPolicy
 from clined.core.teams.inputs import SpawnAgent
 
@@ -63,6 +66,22 @@ def restricted(spec: RunSpec, tools: list[str]) -> RunSpec:
     }
     others = ToolPolicy(False, not spec.needs_approval("*"))
     return structs.replace(spec, tool_policies=policies | {"*": others})
+
+
+def loans(parent: Session, child: Session) -> list[CapabilitiesOffered]:
+    """A client's hooks and executors around the parent's tool calls hold for the child's too."""
+    events = []
+    for client in sorted(parent.offers.keys() | child.offers.keys()):
+        kept = tuple(offer for offer in parent.offers.get(client, ()) if _guards(offer))
+        if kept != child.offers.get(client, ()):
+            events.append(CapabilitiesOffered(client, kept))
+    return events
+
+
+def _guards(offer: Offer) -> bool:
+    if offer.kind == "hook":
+        return offer.name in ("beforeTool", "afterTool")
+    return offer.kind == "toolExecutor"
 
 
 def clipped(text: str, limit: int = MAX_REPORT_CHARS) -> str:
