@@ -26,7 +26,6 @@ class Run(Struct, kw_only=True):
     spec: RunSpec
     started: int
     local: bool = False
-    prompt: str = ""  # its start
 
     begun: bool = False  # the model has been asked, whether or not it replied
     turns: int = 0

@@ -153,9 +153,8 @@ class Session(Struct, kw_only=True):
         self.participants[event.client_id] = Participant("creator", time)
 
     def _start(self, event: run_events.RunStarted, time: int) -> None:
-        prompt = self.queue.pop(event.run_id)
-        spec, start = prompt.spec or self.spec, prompt.text[:PROMPT_PREVIEW]
-        self.run = Run(id=event.run_id, spec=spec, started=time, local=event.local, prompt=start)
+        spec = self.queue.pop(event.run_id).spec or self.spec
+        self.run = Run(id=event.run_id, spec=spec, started=time, local=event.local)
         self.runs[event.run_id].started = time
 
     def _requeue(

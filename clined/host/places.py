@@ -1,4 +1,4 @@
-"""Where rules, skills, workflows, hooks, plugins and MCP settings are looked for.
+"""Where rules, skills, workflows, agents, hooks, plugins and MCP settings are looked for.
 
 The user's own come first and the repository's last, so that of two with one name the later wins.
 """
@@ -11,12 +11,13 @@ from typing import Literal
 from clined.core.spec import RunSpec
 from clined.host.paths import Paths
 
-Kind = Literal["rules", "skills", "workflows", "hooks", "plugins", "mcp"]
+Kind = Literal["rules", "skills", "workflows", "agents", "hooks", "plugins", "mcp"]
 
 IN_REPOSITORY: dict[Kind, tuple[str, ...]] = {
     "rules": (".clinerules", ".cline/rules"),
     "skills": (".claude/skills", ".agents/skills", ".clinerules/skills", ".cline/skills"),
     "workflows": (".clinerules/workflows", ".cline/workflows"),
+    "agents": (".cline/agents",),
     "hooks": (".clinerules/hooks", ".cline/hooks"),
     "plugins": (".cline/plugins",),
     "mcp": (".cline/mcp.json",),
@@ -25,6 +26,7 @@ _IN_HOME: dict[Kind, str] = {
     "rules": "Documents/Cline/Rules",
     "skills": ".agents/skills",
     "workflows": "Documents/Cline/Workflows",
+    "agents": ".cline/agents",
     "hooks": "Documents/Cline/Hooks",
     "plugins": "Documents/Cline/Plugins",
 }

@@ -64,7 +64,12 @@ class Broker(Service):
         """A client has gone from one session, or from all."""
         if session_id:
             self._detached.setdefault(peer, set()).add(session_id)
-        self._cancel(lambda entry: entry.peer is peer and session_id in (None, entry.session_id))
+        self._cancel(
+            lambda entry: (
+                entry.peer is peer
+                and session_id in (None, entry.session_id, self._root(entry.session_id))
+            )
+        )
 
     def departed(self, peer: "Peer") -> None:
         self.left(peer)
@@ -151,9 +156,14 @@ class Broker(Service):
             for peer in sorted(self.hub.peers, key=lambda peer: peer.since)
             if peer.registration
             and peer.connected
-            and session_id not in self._detached.get(peer, ())
+            and self._root(session_id) not in self._detached.get(peer, ())
             and self.hub.access.may_write(peer, session_id)
         }
+
+    def _root(self, session_id: str | None) -> str | None:
+        """A child's requests go out under the session that the client lent to."""
+        session = self.hub.sessions.live.get(session_id or "")
+        return self._root(session.parent_id) if session and session.parent_id else session_id
 
     def _expected(self, client_id: str) -> bool:
         """Whether a client that is not here may only be reconnecting."""
@@ -172,5 +182,5 @@ class Broker(Service):
     def _tell(self, peer: "Peer", name: str, entry: _Open, fields: Json) -> None:
         payload = {"requestId": entry.request.id, "capabilityName": entry.request.capability}
         payload |= {"targetClientId": peer.client_id} | fields
-        frame = frames.event(name, payload, time=now_ms(), session_id=entry.session_id)
+        frame = frames.event(name, payload, time=now_ms(), session_id=self._root(entry.session_id))
         self.hub.tasks.spawn(peer.send(frame))

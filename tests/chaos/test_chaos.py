@@ -14,6 +14,7 @@ from clined.core.endings import EXIT_STATUS, UNKNOWN_OUTCOME
 from clined.core.messages import ToolUse
 from clined.store.log import STRIDE, Log
 from tests.chaos.storm import Storm
+from tests.chaos.team_workloads import audit_teams
 from tests.support.world import until
 
 KILLS = int(os.environ.get("CHAOS_KILLS", "20"))
@@ -34,7 +35,8 @@ def audit_runs(records):
     jobs = Counter(e.text for _, e in of(records, "prompt.accepted") if e.text.startswith("do job"))
     assert set(jobs.values()) == {1}
     ends = [event for _, event in of(records, "run.ended")]
-    assert not [end for end in ends if end.reason != "completed" and "died" not in end.text]
+    excused = re.compile("died|parent's run ended")
+    assert not [end for end in ends if end.reason != "completed" and not excused.search(end.text)]
     return Counter(end.reason for end in ends)
 
 
@@ -99,6 +101,7 @@ def test_nothing_is_lost_or_repeated_whatever_is_killed(world):
     assert seen == [(record.sequence, record.event) for record in records[: len(seen)]]
     reasons = audit_runs(records)
     unknown = audit_calls(records, world.words("fx"))
+    audit_teams(records)
     audit_clients(storm.jobs, records)
     until(lambda: not world.home.processes(), f"the end of {world.home.processes()}")
     assert world.json("verify", status=None) == {"ok": True, "problems": []}

@@ -4,6 +4,8 @@ A workload gets a random generator and `effect`, which makes a command that coun
 It returns the flags of a `clined` call and the turns of the script provider.
 """
 
+from tests.chaos.team_workloads import subagent, team
+
 
 def shell(*commands):
     return {"name": "run_commands", "input": {"commands": list(commands)}}
@@ -39,3 +41,4 @@ def daemons(random, effect):
 
 
 WORKLOADS = [steps, several_calls_a_turn, slow_tools_in_the_background, approvals, daemons]
+WORKLOADS += [subagent, team]

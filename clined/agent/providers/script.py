@@ -1,6 +1,7 @@
 """A model that reads its replies from a file, to try clined and test pipelines at no cost."""
 
 import re
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -10,6 +11,7 @@ from clined.agent.providers import OnDelta, Provider, Reply, Request
 from clined.core.errors import ConfigError, ModelError
 from clined.core.events.run import ReasoningStreamed, TextStreamed
 from clined.core.messages import Block, Json, Text, Thinking, ToolUse, Usage
+from clined.core.teams.lineage import AGENT_ID
 from clined.host.settings import read_json
 
 
@@ -19,6 +21,7 @@ class _Call(Struct, forbid_unknown_fields=True):
 
 
 class _Turn(Struct, forbid_unknown_fields=True):
+    agent: str = ""  # a pattern for the names of the children that take this turn; else the root
     text: str = ""
     reasoning: str = ""
     tools: list[_Call] = []
@@ -35,6 +38,9 @@ class ScriptProvider:
         if not self._path.is_file():
             raise ConfigError(f"there is no script at {self._path}: pass its path with -m")
         turns = read_json(self._path, list[_Turn], default="[]")
+        session = self._journal.session
+        name = str(session.metadata.get(AGENT_ID)) if session.parent_id else ""
+        turns = [turn for turn in turns if fnmatchcase(name, turn.agent)]
         number = sum(message.role == "assistant" for message in self._journal.transcript.messages)
         if number >= len(turns):
             raise ModelError(
