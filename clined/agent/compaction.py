@@ -62,20 +62,16 @@ class Compactor:
         view.update()
         if view.tokens + (0 if view.measured else _overhead(system, tools)) <= self._limit:
             return False
-        return self._compact(self._limit - _overhead(system, tools))
+        return self.compact(system, tools)
 
-    def recover(self, system: str, tools: Sequence[Tool]) -> bool:
-        """Compact after the provider found the context too long, whatever the window was thought
-        to be. False if it cannot be made shorter."""
-        size = estimate(self.messages())
-        return self._compact(
-            min(size, self._limit - _overhead(system, tools) if self._limit else size)
-        )
-
-    def _compact(self, space: int) -> bool:
-        """Bring the messages down to half of `space`, the tokens that would fill the window."""
+    def compact(self, system: str, tools: Sequence[Tool]) -> bool:
+        """Halve messages that have proved to fill the window, whatever their estimate says, or go
+        further if that puts them above it. False if they cannot be made shorter."""
         transcript = self._journal.transcript
-        room, before = max(space // 2, _LEAST_ROOM), estimate(self._view.messages)
+        space = before = estimate(self.messages())
+        if self._limit:
+            space = min(space, self._limit - _overhead(system, tools))
+        room = max(space // 2, _LEAST_ROOM)
         share = min(room // 3, _LONGEST_SUMMARY)
         plan = cut(transcript, room - share)
         older = transcript.messages[: plan.kept]

@@ -50,11 +50,10 @@ class Turns:
             return None
         limit = "the daily cost limit" if spec.max_cost is None else "--max-cost"
         if self._model.tariff:
-            cause, cure = f"{spec.provider} reported no token counts", "run without that limit"
+            cause = f"{spec.provider} reported no token counts: run without that limit"
         else:
-            cause = f"the price of {spec.model} is unknown"
-            cure = f'set `price` under [models."{spec.model}"] in {context.paths.config}'
-        return ev.Ending("misconfigured", f"Cannot keep to {limit}, because {cause}: {cure}.")
+            cause = catalog.no_price(context.paths, spec)
+        return ev.Ending("misconfigured", f"Cannot keep to {limit}, because {cause}.")
 
     def _ask(self, system: str, tools: Sequence[Tool]) -> ev.Ending | None:
         journal = self._context.journal
@@ -67,7 +66,7 @@ class Turns:
             if self._context.spec.compaction == "off":
                 return ev.Ending("error", f"{problem} Continue with --id and --compaction basic.")
             journal.stage(ev.TurnFailed(problem))
-            if self._compactor.recover(system, tools):
+            if self._compactor.compact(system, tools):
                 return None
             cure = "The context cannot be shortened: use a shorter prompt or a larger model."
             return ev.Ending("error", f"{problem} {cure}")

@@ -33,7 +33,7 @@ class View:
     def _start(self, compaction: ContextCompacted | None) -> None:
         self._compaction = compaction
         self.messages = shortened(self._transcript.messages, compaction) if compaction else []
-        self._next = compaction.seen if compaction else 0
+        self._next = max(compaction.seen, compaction.kept) if compaction else 0
         self._reported = 0
         self._unreported = estimate(self.messages)
 

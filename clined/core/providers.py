@@ -1,5 +1,7 @@
 """The model providers, under Cline's ids."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from clined.core.errors import ConfigError
@@ -14,6 +16,14 @@ class ProviderInfo(Struct, frozen=True):
     needs_key: bool = False
     price_list: str | None = None  # its id in genai-prices; without one, its address decides
     extra: str | None = None  # of the package, for the libraries that it needs
+    any_server: bool = False  # its variable's key may be meant for quite another
+
+    def key_in(self, environment: Mapping[str, str], base_url: str | None) -> str | None:
+        """OpenAI's key must not go to whatever compatible server happens to be configured."""
+        meant_for = environment.get(self.url_variable or "") or self.url or ""
+        if self.any_server and base_url and base_url.rstrip("/") != meant_for.rstrip("/"):
+            return None
+        return environment.get(self.key_variable or "")
 
 
 _CLAUDE = "claude-sonnet-5-6"
@@ -47,7 +57,7 @@ PROVIDERS = {
     "openai-native": ProviderInfo(
         "openai", "gpt-5.4", *_OPENAI, needs_key=True, price_list="openai"
     ),
-    "openai-compatible": ProviderInfo("openai", None, *_OPENAI),
+    "openai-compatible": ProviderInfo("openai", None, *_OPENAI, any_server=True),
     "openrouter": ProviderInfo(
         "openai",
         None,

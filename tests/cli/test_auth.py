@@ -3,6 +3,8 @@ import json
 import pytest
 
 from clined.core.providers import split_model
+from clined.core.spec import RunSpec, Secrets
+from clined.host.resolve import resolve_secrets
 
 
 def stored(world):
@@ -70,3 +72,17 @@ def test_what_cannot_work_is_not_saved(world, arguments, cure):
 )
 def test_a_model_may_name_its_provider(given, meant):
     assert split_model(*given) == meant
+
+
+def test_openais_key_goes_only_to_the_server_that_it_was_set_for(world):
+    def key(url, **variables):
+        given = Secrets(environment={"OPENAI_API_KEY": "sk-mine"} | variables)
+        spec = RunSpec(provider="openai-compatible", base_url=url)
+        return resolve_secrets(world.paths, spec, given).api_key
+
+    other = "https://other.example/v1"
+    assert (key(None), key(other), key(other, OPENAI_BASE_URL=other)) == (
+        "sk-mine",
+        None,
+        "sk-mine",
+    )

@@ -2,7 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 
-from clined.core.context import clip, cut, digest, estimate, shortened, tokens_in
+from clined.core.context import View, clip, cut, digest, estimate, shortened, tokens_in
+from clined.core.fork import forked
 from clined.core.messages import Image, Message, Text, ToolResult, ToolUse
 from clined.core.transcript import Transcript, paired
 
@@ -48,6 +49,20 @@ def test_images_that_do_not_fit_are_said_to_be_left_out():
     [result] = shortened(transcript.messages, cut(transcript, 5000))[-1].blocks
 
     assert (len(result.images), result.text) == (2, "seen\n[images left out]")
+
+
+def test_a_fork_sees_what_its_origin_saw():
+    origin, fork = transcript_of([("a", ["x" * 9000])] * 3), Transcript("fork")
+    origin.compaction = structs.replace(cut(origin, 600), summary="So far.")
+    origin.messages.append(Message("assistant", (Text("later"),)))
+    for event in forked(origin, 1, "client", None):
+        fork.apply(event, 1)
+    views = View(origin), View(fork)
+    for view in views:
+        view.update()
+
+    assert views[0].messages == views[1].messages
+    assert (len(views[1].messages), views[1].tokens < 700) == (4, True)
 
 
 def test_a_clip_keeps_both_ends():

@@ -2,17 +2,19 @@
 
 import contextlib
 import json
-from datetime import date, timedelta
 
 import pytest
+from freezegun import freeze_time
 
 from clined.core.endings import limit_reached
-from clined.core.events.budget import CostCounted
 from clined.core.events.run import Ending, RunLimited
 from clined.core.run import Run
 from clined.core.spec import RunSpec
-from clined.store.log import Draft, Log
-from tests.support.model import KEY, Failure, call, say
+from clined.store.log import Log
+from tests.support.cast import calls, cast, spawn
+from tests.support.clockwork import Clockwork
+from tests.support.files import write
+from tests.support.model import KEY, MODEL, Failure, call, say, shell
 from tests.support.platforms import Chat
 from tests.support.world import until
 
@@ -55,6 +57,7 @@ def test_a_run_stopped_by_its_cost_can_be_continued(shared):
 def test_an_unknown_price_is_shown_as_such_and_refuses_a_limit(world, chat):
     refused = world.run("--max-cost", 1, "do work", status=2)
     assert "the price of local-model is unknown" in refused.stderr
+    assert "is unknown" in world.run("--zen", "--max-cost", 1, "do work", status=2).stderr
     assert chat.requests == []
 
     shown = world.run("do work").stderr
@@ -101,12 +104,31 @@ def test_the_daily_cap_stops_other_runs_without_cutting_off_their_tools(world):
     assert len(world.events(other, "turn.started")) == 1
 
 
-def test_yesterday_does_not_count_and_a_cap_that_cannot_be_read_stops_runs(world):
-    with contextlib.closing(Log(world.paths.log)) as log:
-        log.append([Draft(f"spent:{date.today() - timedelta(days=1)}", CostCounted(99, "old"), 1)])
-    world.write_settings("clined.toml", "[budget]\ndaily_cost = 5")
-    world.run(*paid(world, 1), "work")
+def test_a_child_counts_once_towards_the_daily_cap_and_is_held_to_it(world):
+    prices = f"[models.{MODEL}]\nprice = {{ input = 10000, output = 0 }}"  # $1 a call
+    world.write_settings("clined.toml", f"[budget]\ndaily_cost = 3.5\n{prices}")
+    cast(world.model, lead=[calls(spawn("child"))], child=[shell(f"echo {n}") for n in range(9)])
 
+    result = world.json("-m", MODEL, "do work", status=3)
+
+    assert "$4.0000 spent today" in result["text"]
+    assert (len(world.model.requests), result["aggregateUsage"]["totalCost"]) == (4, 4)
+
+
+def test_scheduled_runs_are_held_to_the_daily_cap_until_the_next_day(tmp_path):
+    with (
+        freeze_time("2027-01-01 00:00:30", real_asyncio=True, ignore=["_pytest.timing"]) as clock,
+        contextlib.closing(Clockwork(tmp_path.resolve(), clock)) as rig,
+    ):
+        write(rig.paths.config, "[budget]\ndaily_cost = 1")
+        schedule = rig.add([{"text": "Done.", "cost": 1}], cronPattern="0 6,18 * * *")
+        rig.at("2027-01-01 06:00:01", "2027-01-01 18:00:01", "2027-01-02 06:00:01")
+
+        reasons = [rig.hub.log.session(run.session_id).reason for run in rig.history(schedule)]
+        assert reasons == ["completed", "max_cost", "completed"]
+
+
+def test_a_cap_that_cannot_be_read_stops_runs(world):
     world.write_settings("clined.toml", "[budget]\ndaily = 5")
     assert "unknown field `daily`" in world.json(*paid(world, 1), "work", status=2)["text"]
 

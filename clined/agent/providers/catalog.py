@@ -71,6 +71,11 @@ def describe(paths: Paths, spec: RunSpec) -> Model:
     )
 
 
+def no_price(paths: Paths, spec: RunSpec) -> str:
+    cure = f'set `price` under [models."{spec.model}"] in {paths.config}'
+    return f"the price of {spec.model} is unknown: {cure}"
+
+
 def _positive(limit: int | None) -> int | None:
     """Cline stores 0 or -1 for a limit that is not set."""
     return limit if limit and limit > 0 else None

@@ -4,6 +4,7 @@ An attempt ends in a priced reply or a `ModelError`, however the server behaves,
 a failed one is known to have used are charged too.
 """
 
+import codecs
 import contextlib
 import dataclasses
 import functools
@@ -168,5 +169,6 @@ def _certificates(file: str | None, folder: str | None) -> ssl.SSLContext:
 def rehearsal(spec: RunSpec) -> httpx2.Client:
     """Do ahead what every first call does, and return a client that reaches no network."""
     client(spec).close()
+    codecs.lookup("idna")  # connecting encodes the host's name with it
     catalog.listed(spec).priced(Usage(1, 1))
     return httpx2.Client(transport=httpx2.MockTransport(lambda request: httpx2.Response(200)))

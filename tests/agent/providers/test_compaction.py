@@ -160,3 +160,12 @@ def test_the_size_is_the_reported_usage_and_an_estimate_of_only_what_is_new(talk
 
     assert talk.run().text == "done"
     assert (talk.of("context.compacted"), len(looked_at)) == ([], 21)
+
+
+def test_the_providers_count_is_believed_over_the_estimate(talk):
+    talk.declare(f"context_window = {WINDOW}")
+    talk.model.first = [echo(f"{n}", 900) for n in range(6)] + [say("done")]
+    talk.model.first[-2].usage = {"input_tokens": WINDOW}  # most of it thinking that is not shown
+
+    assert talk.run(compaction="basic").text == "done"
+    assert len(talk.of("context.compacted")) == 1
