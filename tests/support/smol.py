@@ -1,7 +1,7 @@
 """Downloads SmolLM2-135M-Instruct and writes it as the GGUF file that llama.cpp reads.
 
-    pip install gguf huggingface_hub ml_dtypes safetensors
-    python tests/support/smol.py smol.gguf
+pip install gguf huggingface_hub ml_dtypes safetensors
+python tests/support/smol.py smol.gguf
 """
 
 import json
