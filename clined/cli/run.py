@@ -65,6 +65,8 @@ def run(
         from clined.cli.trust import ask_for_trust
 
         options = ask_for_trust(call, options)
+    if zen and "max_cost" in options and session is None and not call.is_remote:
+        _require_price(call, options)
     with call.connect(start=True, detached=zen) as client:
         session_id = client.resolve(session) if session else new_session_id()
         request = {
@@ -76,6 +78,16 @@ def run(
         if zen:
             return dispatched(call, submit(client, prompt, request))
         return foreground(client, prompt, request, view, late_input=still_open)
+
+
+def _require_price(call: Invocation, options: Json) -> None:
+    """The run would refuse too, but after its user has left."""
+    from clined.agent.providers import catalog
+    from clined.host.resolve import resolve_spec
+
+    spec = resolve_spec(call.paths, options, environment.of_client())
+    if catalog.describe(call.paths, spec).tariff is None:
+        raise UsageError(f"--max-cost cannot hold, because {catalog.no_price(call.paths, spec)}")
 
 
 def _refuse_typos(words: Sequence[str]) -> None:

@@ -16,6 +16,6 @@ def forked(transcript: Transcript, sequence: int, client_id: str, title: str | N
     events: list[Event] = [SessionCreated(origin.spec, client_id, origin.interactive, metadata)]
     events += map(MessageAdded, paired(messages))
     if compaction := transcript.compaction:
-        kept = len(paired(messages[: compaction.kept]))
-        events.append(ContextCompacted(compaction.summary, kept))
+        kept, seen = (len(paired(messages[:end])) for end in (compaction.kept, compaction.seen))
+        events.append(ContextCompacted(compaction.summary, kept, seen, compaction.clip))
     return events

@@ -75,7 +75,7 @@ def resolve_secrets(paths: Paths, spec: RunSpec, given: Secrets) -> Secrets:
     own = settings.read_providers(paths).of(spec.provider)
     if own.base_url and (own.base_url.rstrip("/") != (spec.base_url or "").rstrip("/")):
         own = settings.ProviderSettings()  # a stored key goes only to the address stored with it
-    key = given.api_key or own.api_key or (given.environment or {}).get(info.key_variable or "")
+    key = given.api_key or own.api_key or info.key_in(given.environment or {}, spec.base_url)
     key = key.strip() if key else None
     if not key and info.needs_key:
         raise MissingKeyError(
