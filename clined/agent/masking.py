@@ -29,7 +29,9 @@ class Masker:
         self.add(values)
 
     def add(self, values: Iterable[str]) -> None:
-        found = {*self._values, *(value for value in values if len(value) >= _SHORTEST)}
+        # Line by line as well, because tools put numbers and names between a file's lines.
+        pieces = (piece for value in values for piece in (value, *value.splitlines()))
+        found = {*self._values, *(piece for piece in pieces if len(piece) >= _SHORTEST)}
         self._values = sorted(found, key=len, reverse=True)
 
     def mask(self, value: Any) -> Any:

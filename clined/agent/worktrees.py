@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from clined.agent.extension import Context, Extension
+from clined.agent.guards.sandbox import git_in
 from clined.core.errors import GitError
 from clined.core.events.run import Noticed
 from clined.core.spec import Checkout
@@ -61,9 +62,9 @@ def _base(checkout: Checkout) -> Path:
 
 def changes(context: Context, checkout: Checkout, *options: str) -> str:
     """A diff of all the work in a worktree, committed or not. `options` are `git diff`'s."""
-    git = Git(Path(checkout.root), context.environment)
     base = _base(checkout).read_text()
     with tempfile.TemporaryDirectory() as folder:
+        git = git_in(context, Path(checkout.root), also_writable=[Path(folder)])
         index = Path(folder, "index")
         git("read-tree", "HEAD", index=index)
         git("add", "--all", index=index)
@@ -73,7 +74,7 @@ def changes(context: Context, checkout: Checkout, *options: str) -> str:
 
 def commit_work(context: Context, checkout: Checkout, message: str) -> None:
     """Commit whatever is uncommitted in a worktree, so that its branch can be merged."""
-    git = Git(Path(checkout.root), context.environment)
+    git = git_in(context, Path(checkout.root))
     git("add", "--all")
     if git("diff-index", "--cached", "--name-only", "HEAD"):
         known = git.run("var", "GIT_COMMITTER_IDENT").returncode == 0

@@ -50,7 +50,7 @@ def test_a_half_made_worktree_is_made_again(bench):
 def test_a_worktrees_work_can_be_shown_and_merged_without_an_identity(bench):
     checkout = on_branch(bench)
     bench.call("run_commands", commands=["echo two >> a.txt; echo new > b.txt"])
-    context = SimpleNamespace(environment=bench.environment)
+    context = SimpleNamespace(environment=bench.environment, spec=RunSpec())
     diff = changes(context, checkout)
     assert "+two" in diff and "+new" in diff
     commit_work(context, checkout, "Add two")

@@ -1,0 +1,47 @@
+"""Works out a run's command policy. One that is malformed is an error, never no policy."""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import structs
+
+from clined.core.errors import ConfigError
+from clined.core.messages import Json
+from clined.core.spec import CommandPolicy, RunSpec
+from clined.host import settings
+from clined.host.paths import Paths
+
+VARIABLE = "CLINE_COMMAND_PERMISSIONS"
+_FIELD = "command_permissions"
+
+
+def parse_policy(text: str, source: str) -> CommandPolicy:
+    try:
+        return msgspec.json.decode(text.lstrip("\ufeff"), type=CommandPolicy)
+    except msgspec.DecodeError as error:
+        shape = '{"allow": ["git *"], "deny": ["git push *"], "allowRedirects": false}'
+        raise ConfigError(f"{source} is not valid ({error}): write it as {shape}") from None
+
+
+def with_policy(
+    paths: Paths, spec: RunSpec, options: Json, environment: Mapping[str, str]
+) -> RunSpec:
+    """A policy that is given replaces the one in `spec`, but not clined.toml's `deny` patterns."""
+    given = [spec.command_permissions] if _FIELD in options else []
+    if (text := environment.get(VARIABLE, "")).strip():
+        given.append(parse_policy(text, VARIABLE))
+    if not given:
+        return spec
+    table = settings.read_table(paths, "run", Json).get(_FIELD, {})
+    standing = settings.parsed(table, CommandPolicy, f"{paths.config}, [run.{_FIELD}]").deny
+    policy, *others = {_denying(policy, standing) for policy in given}
+    if others:
+        raise ConfigError(f"{VARIABLE} and --command-permissions differ: give only one")
+    return structs.replace(spec, command_permissions=policy)
+
+
+def _denying(policy: CommandPolicy | None, globs: tuple[str, ...]) -> CommandPolicy | None:
+    if not globs:
+        return policy
+    policy = policy or CommandPolicy()
+    return structs.replace(policy, deny=tuple(dict.fromkeys(policy.deny + globs)))
