@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from clined.agent.extension import Outcome
-from clined.core.errors import ToolError
+from clined.core.errors import DeniedError, ToolError
 from clined.core.messages import Json, answer
 
 T = TypeVar("T")
@@ -13,15 +13,18 @@ T = TypeVar("T")
 def answer_each(
     requests: Iterable[T], query: Callable[[T], str], run: Callable[[T], str]
 ) -> Outcome:
-    """One entry a request: a failure spoils only its own."""
-    entries = []
+    """One entry a request: a failure spoils only its own. A refusal is also the call's denial."""
+    entries, refusals = [], []
     for request in requests:
         try:
             entries.append(answer(query(request), run(request)))
         except ToolError as error:
             entries.append(answer(query(request), error=str(error)))
+            refusals += [str(error)] if isinstance(error, DeniedError) else []
         except OSError as error:
             entries.append(answer(query(request), error=f"{error.strerror}: {query(request)}"))
+    if refusals:
+        return Outcome(entries, refusals[0], denied=True)
     return outcome_of(entries)
 
 

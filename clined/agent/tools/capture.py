@@ -76,7 +76,7 @@ def _make_room(folder: Path) -> None:
     """Remove the session's oldest saved output until another full file fits."""
     with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
         files = sorted(
-            (entry.stat().st_mtime, entry.stat().st_size, entry.path) for entry in entries
+            (e.stat().st_mtime, e.stat().st_size, e.path) for e in entries if e.is_file()
         )
         total = sum(size for _, size, _ in files)
         for _, size, path in files:

@@ -1,23 +1,21 @@
 """The `editor` tool. An edit is atomic, and changes no byte outside the text that it names."""
 
-import contextlib
 import difflib
-import os
 import re
-import stat
-from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from clined.agent.extension import Invocation, Tool
-from clined.core.errors import DeniedError, ToolError
+from clined.agent.guards.access import Access
+from clined.agent.tools.files import TextFile, check_not_read_only
+from clined.core.errors import ToolError
 from clined.core.messages import Json, answer
+from clined.host.workfiles import write_atomically
 
-MAX_FILE_BYTES = 256 << 20
 _MAX_DIFF_CHARS = 20_000
 _NEWLINE = re.compile(rb"\r?\n")
-_BOM = b"\xef\xbb\xbf"
+BOM = b"\xef\xbb\xbf"
 
 
 class Edit(Struct):
@@ -27,7 +25,7 @@ class Edit(Struct):
     insert_line: Annotated[int, Meta(ge=1)] | None = None
 
 
-def _newline_near(content: bytes, position: int) -> bytes:
+def newline_near(content: bytes, position: int) -> bytes:
     """The ending of the line at `position` or, if it has none, of the line before."""
     end = content.find(b"\n", position)
     end = content.rfind(b"\n") if end < 0 else end
@@ -43,7 +41,7 @@ def _replace(content: bytes, old: bytes, new: bytes) -> tuple[int, int, bytes]:
         raise ToolError("old_text occurs more than once. Include enough around it to be unique.")
     # A line that the edit leaves as it is keeps its own ending, even where endings are mixed.
     new_lines, had = _NEWLINE.split(new), _NEWLINE.findall(match[0])
-    endings = [_newline_near(content, match.start())] * (len(new_lines) - 1)
+    endings = [newline_near(content, match.start())] * (len(new_lines) - 1)
     if len(set(had)) > 1:
         for a, b, size in difflib.SequenceMatcher(
             None, old_lines[:-1], new_lines[:-1]
@@ -53,14 +51,14 @@ def _replace(content: bytes, old: bytes, new: bytes) -> tuple[int, int, bytes]:
 
 
 def _insert(content: bytes, line: int, new: bytes) -> tuple[int, int, bytes]:
-    position = len(_BOM) if content.startswith(_BOM) else 0
+    position = len(BOM) if content.startswith(BOM) else 0
     for passed in range(line - 1):
         if position == len(content):
             raise ToolError(
                 f"The file has {passed} lines, so insert_line can be {passed + 1} at most."
             )
         position = content.find(b"\n", position) + 1 or len(content)
-    newline = _newline_near(content, position)
+    newline = newline_near(content, position)
     text = newline.join(_NEWLINE.split(new))
     if line > 1 and content[position - 1 : position] != b"\n":
         return position, position, newline + text
@@ -100,40 +98,15 @@ def _diff(name: str, content: bytes, start: int, end: int, new: bytes) -> str:
     return "\n".join(lines)[:_MAX_DIFF_CHARS]
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace a file in one step, keeping its mode and, where allowed, its owner."""
-    old = path.stat() if path.exists() else None
-    if old and not os.access(path, os.W_OK):
-        raise ToolError(f"{path} is read-only.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if old:
-                with contextlib.suppress(PermissionError):
-                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def _edit(call: Invocation, edit: Edit) -> Json:
-    path = call.context.resolve(edit.path)
-    if not path.is_relative_to(os.path.realpath(call.context.spec.workspace)):
-        raise DeniedError(f"{edit.path} is outside the workspace.")
-    exists = path.exists()
-    if exists and (not path.is_file() or path.stat().st_size > MAX_FILE_BYTES):
-        raise ToolError(f"{edit.path} is not a regular file of at most {MAX_FILE_BYTES >> 20} MiB.")
-    if edit.old_text and not exists:
-        raise ToolError(f"{edit.path} does not exist. Leave out old_text to create it.")
+    path = Access(call.context).writable(edit.path)
     try:
-        content = path.read_bytes() if exists else b""
-        start, end, new = _change(content, edit)
-        write_atomically(path, content[:start] + new + content[end:])
+        if not (exists := path.exists()) and edit.old_text:
+            raise ToolError(f"{edit.path} does not exist. Leave out old_text to create it.")
+        check_not_read_only(path)
+        file = TextFile.read(path) if exists else TextFile()
+        start, end, new = _change(content := file.content, edit)
+        write_atomically(path, file.encoded(content[:start] + new + content[end:]))
     except OSError as error:
         raise ToolError(f"{error.strerror}: {edit.path}") from None
     line = content.count(b"\n", 0, start) + 1

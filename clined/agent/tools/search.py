@@ -1,25 +1,39 @@
 """The `search_codebase` tool, on ripgrep or, without it, `git grep`."""
 
-import shutil
+import functools
+import os
+import re
 import subprocess
 import tempfile
 import threading
-from typing import Annotated
+import time
+from collections.abc import Iterable, Iterator
+from typing import IO, Annotated
 
 from msgspec import Meta, Struct
 
 from clined.agent.extension import Context, Invocation, Outcome, Tool
+from clined.agent.guards.access import Access
+from clined.agent.guards.sandbox import program
 from clined.agent.tools.answers import answer_each
-from clined.core.errors import ToolError
+from clined.core.errors import DeniedError, ToolError
+from clined.host.confinement import Confinement
+from clined.host.git import INERT
 
 MAX_HITS = 100
 MAX_CHARS = 24_000
 _MAX_LINE_CHARS = 400
+_MAX_READ = 1 << 16
 _TIMEOUT_SECONDS = 60
 
-_SHARED = ("--line-number", "--context=2", "--color=never")
-_RIPGREP = ("--no-config", "--no-heading", "--hidden", "--glob=!.git", "--no-messages", *_SHARED)
-_GIT_GREP = ("-c", "core.fsmonitor=", "grep", "--no-index", "--exclude-standard", "-IP", *_SHARED)
+_SHARED = ("--line-number", "--column", "--null", "--context=2", "--color=never")
+_RIPGREP = (
+    *("--no-config", "--no-heading", "--hidden", "--glob=!.git", "--no-messages", "--crlf"),
+    *("--no-require-git", *_SHARED),
+)
+_GIT_GREP = (*INERT, "grep", "--no-index", "--exclude-standard", "-IP", *_SHARED)
+# A path, a line's number, a column if the line is a match, and its text.
+_LINE = re.compile(rb"([^\0]+)\0(\d+)(?:([:\0])\d+\3|[-\0])(.*)", re.S)
 
 
 class Search(Struct):
@@ -27,19 +41,54 @@ class Search(Struct):
 
 
 def _command(context: Context, query: str) -> list[str]:
-    path = context.environment.get("PATH")
-    if ripgrep := shutil.which("rg", path=path):
+    if ripgrep := program(context, "rg"):
         return [ripgrep, *_RIPGREP, "-e", query]
-    if git := shutil.which("git", path=path):
+    if git := program(context, "git"):
         return [git, *_GIT_GREP, "-e", query]
     raise ToolError("Searching needs ripgrep or git, and neither is on the PATH.")
 
 
+def _records(stream: IO[bytes]) -> Iterator[bytes]:
+    while start := stream.readline(_MAX_READ):
+        rest = start
+        while rest[-1:] not in b"\n":
+            rest = stream.readline(_MAX_READ)
+        yield start
+
+
+def _report(context: Context, records: Iterable[bytes]) -> list[str]:
+    """The lines to show: those of files that `read_files` would open, up to the limits."""
+    access = Access(context)
+
+    @functools.lru_cache(maxsize=1)
+    def is_open(name: bytes) -> bool:
+        try:
+            access.readable(os.fsdecode(name))
+        except DeniedError:
+            return False
+        return True
+
+    lines: list[str] = []
+    size = hits = 0
+    for record in records:
+        if not (found := _LINE.fullmatch(record)) or not is_open(found[1]):
+            lines += ["--"] if lines[-1:] not in ([], ["--"]) else []
+            continue
+        hits += bool(found[3])
+        if size > MAX_CHARS or hits > MAX_HITS:
+            return [*lines, "[There are more matches. Narrow the query.]"]
+        line = (b":" if found[3] else b"-").join(found.group(1, 2, 4)).decode(errors="replace")
+        lines.append(context.masker.mask(line).rstrip()[:_MAX_LINE_CHARS])
+        size += len(lines[-1])
+    return lines[:-1] if lines[-1:] == ["--"] else lines
+
+
 def _search(context: Context, query: str) -> str:
     with (
+        Confinement() as confinement,
         tempfile.TemporaryFile() as errors,
         subprocess.Popen(
-            _command(context, query),
+            confinement.wrap(_command(context, query)),
             cwd=context.spec.cwd,
             env=context.environment,
             stdin=subprocess.DEVNULL,
@@ -48,22 +97,17 @@ def _search(context: Context, query: str) -> str:
         ) as process,
     ):
         assert process.stdout
-        timer = threading.Timer(_TIMEOUT_SECONDS, process.kill)
+        began, timer = time.monotonic(), threading.Timer(_TIMEOUT_SECONDS, process.kill)
         timer.start()
-        lines: list[str] = []
-        size = groups = 0
         try:
-            for raw in process.stdout:
-                lines.append(
-                    context.masker.mask(raw.decode(errors="replace")).rstrip()[:_MAX_LINE_CHARS]
-                )
-                size, groups = size + len(lines[-1]), groups + (lines[-1] == "--")
-                if size > MAX_CHARS or groups == MAX_HITS:
-                    process.kill()
-                    return "\n".join([*lines, "[There are more matches. Narrow the query.]"])
+            lines = _report(context, _records(process.stdout))
+            late = time.monotonic() - began >= _TIMEOUT_SECONDS
         finally:
             timer.cancel()
-        if process.wait() < 0:
+            process.kill()
+        if cause := confinement.explain(process.wait()):
+            lines.append(f"[{cause}]")
+        elif late:
             lines.append(f"[The search was stopped after {_TIMEOUT_SECONDS} s.]")
         errors.seek(0)
         if not lines and (complaint := errors.read(2000).decode(errors="replace").strip()):
