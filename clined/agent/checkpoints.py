@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from clined.agent.extension import Context, Extension, Review, Tool
 from clined.agent.guards.access import real
 from clined.agent.guards.sandbox import git_in
+from clined.agent.tools.dialogue import ASK_QUESTION
 from clined.core.errors import ClinedError
 from clined.core.events.run import Ending, Noticed
 from clined.core.messages import ToolUse
@@ -21,7 +22,8 @@ class Checkpoints(Extension):
 
     def before_tool(self, tool: Tool, use: ToolUse, review: Review) -> None:
         context, spec, run_id = self.context, self.context.spec, self.context.journal.run.id
-        if tool.read_only or self._tried == run_id or spec.mode == "plan" or not spec.checkpoints:
+        harmless = tool is ASK_QUESTION or (tool.read_only and tool.run)  # or it may start a child
+        if harmless or self._tried == run_id or spec.mode == "plan" or not spec.checkpoints:
             return
         self._tried = run_id
         if top := repository_root(spec.workspace):
