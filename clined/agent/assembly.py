@@ -2,9 +2,11 @@
 
 from clined.agent import providers
 from clined.agent.attachments import Attachments
+from clined.agent.checkpoints import Checkpoints
 from clined.agent.clients.hooks import ClientHooks
 from clined.agent.clients.tools import ClientTools
 from clined.agent.extension import Context, Extension
+from clined.agent.guards.extension import Guards
 from clined.agent.guidance import Rules, Skills
 from clined.agent.hooks import Hooks
 from clined.agent.loop import AgentLoop
@@ -29,6 +31,8 @@ EXTENSIONS: list[type[Extension]] = [
     ClientTools,
     Plugins,
     Attachments,
+    Guards,
+    Checkpoints,
 ]
 
 

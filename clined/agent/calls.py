@@ -149,7 +149,7 @@ class Calls:
         use, mask = call.use, self._context.masker.mask
         self._journal.record(ev.ToolStarted(use.id, use.name, use.input))
         began = time.monotonic()
-        outcome, denied = self._invoke(call)
+        outcome = self._invoke(call)
         result = ev.ToolFinished(
             use.id,
             use.name,
@@ -157,14 +157,14 @@ class Calls:
             _capped(mask(outcome.error)),
             outcome.images,
             duration_ms=round((time.monotonic() - began) * 1000),
-            denied=denied,
+            denied=outcome.denied,
             ending=outcome.ending,
         )
         self._journal.record(result)
         for extension in self._extensions:
             extension.after_tool(use, result)
 
-    def _invoke(self, call: _Cleared) -> tuple[Outcome, bool]:
+    def _invoke(self, call: _Cleared) -> Outcome:
         invocation = Invocation(self._context, call.use)
         run = functools.partial(_outcome, invocation, call)
         for extension in reversed(self._extensions):
@@ -173,7 +173,7 @@ class Calls:
             outcome = run()
             msgspec.json.encode((outcome.output, outcome.error))  # or the log could not take it
         except ClinedError as error:
-            return Outcome(error=str(error)), isinstance(error, DeniedError)
+            return Outcome(error=str(error), denied=isinstance(error, DeniedError))
         except Exception as error:
             problem = self._context.masker.mask(f"{type(error).__name__}: {error}")
             log.warning(
@@ -182,8 +182,8 @@ class Calls:
                 tool=call.use.name,
                 error=problem,
             )
-            return Outcome(error=problem.encode(errors="replace").decode()), False
-        return outcome, False
+            return Outcome(error=problem.encode(errors="replace").decode())
+        return outcome
 
 
 def _outcome(invocation: Invocation, call: _Cleared) -> Outcome:

@@ -67,6 +67,7 @@ class Outcome:
     error: str | None = None
     images: tuple[Image, ...] = ()
     ending: Ending | None = None
+    denied: bool = False  # a guard refused it, or a part of it
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """The flags that shape a run. Each is named after the `RunSpec` field that it sets."""
 
+import functools
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+import msgspec
 
 from clined.core.errors import UsageError
 from clined.core.messages import Json
@@ -13,6 +15,7 @@ from clined.host import environment
 F = TypeVar("F", bound=Callable[..., Any])
 
 _ABOVE_ZERO = click.FloatRange(min=0, min_open=True)
+_switch = functools.partial(click.option, is_flag=True, default=None)
 
 _FLAGS = [
     click.option("-P", "--provider", metavar="ID", help="Model provider."),
@@ -31,7 +34,7 @@ _FLAGS = [
         help="How a full context is shortened.",
     ),
     click.option("-c", "--cwd", metavar="DIR", help="Work in this directory."),
-    click.option("--worktree", is_flag=True, default=None, help="Work in a new git worktree."),
+    _switch("--worktree", help="Work in a new git worktree."),
     click.option("--hooks-dir", metavar="DIR", envvar="CLINE_HOOKS_DIR", help="More hooks."),
     click.option("--trust", is_flag=True, help="Run the repository's hooks, plugins and servers."),
     click.option("--no-workspace-code", is_flag=True, help="Go without them."),
@@ -44,6 +47,14 @@ _FLAGS = [
         metavar="true|false",
         help="Run tools without asking.  [default: true]",
     ),
+    click.option("--command-permissions", metavar="JSON", help="Which commands may run."),
+    _switch("--fail-on-denial", help="Exit 1 if any call was refused."),
+    _switch("--sandbox", help="Let commands write only in the workspace."),
+    _switch("--sandbox-network", help="Give confined commands the network."),
+    click.option(
+        "--add-dir", "add_dirs", multiple=True, metavar="DIR", help="Also allow changes here."
+    ),
+    _switch("--fetch-private", help="Let the agent fetch from private addresses."),
     click.option(
         "-t", "--timeout", type=_ABOVE_ZERO, metavar="SECONDS", help="End the run after this long."
     ),
@@ -99,6 +110,14 @@ def run_options(flags: Json, *, new_session: bool) -> Json:
         options["mode"] = modes[0]
     if new_session or "cwd" in options:
         options["cwd"] = options["workspace"] = directory(options.get("cwd", "."))
+    if folders := options.pop("add_dirs", ()):
+        options["add_dirs"] = [directory(folder, "--add-dir") for folder in folders]
+    if "command_permissions" in options:
+        from clined.host.permissions import parse_policy
+
+        text = environment.as_text(options["command_permissions"])
+        policy = parse_policy(text, "--command-permissions")
+        options["command_permissions"] = msgspec.to_builtins(policy)
     if "hooks_dir" in options:
         options["hooks_dir"] = os.path.abspath(os.path.expanduser(options["hooks_dir"]))
     if options.pop("no_workspace_code", False):
@@ -127,7 +146,9 @@ def _is_remote() -> bool:
 def directory(path: str, flag: str = "-c") -> str:
     if _is_remote():
         if not os.path.isabs(path):
-            raise UsageError("with --remote, name an absolute directory on the hub's machine (-c)")
+            raise UsageError(
+                f"with --remote, name an absolute directory on the hub's machine ({flag})"
+            )
         return path
     if not os.path.isdir(path := os.path.expanduser(path)) or not os.stat(path).st_nlink:
         raise UsageError(f"there is no directory {path!r}: create it, or pass another with {flag}")

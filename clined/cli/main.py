@@ -29,6 +29,8 @@ COMMANDS = {
     "restore": "store:restore",
     "verify": "store:verify",
     "rebuild": "store:rebuild",
+    "diff": "changes:diff",
+    "undo": "changes:undo",
     "schedule": "schedule:schedule",
     "emit": "emit:emit",
     "notify-test": "notify:notify_test",

@@ -16,6 +16,7 @@ STALE_AFTER_MS = 24 * 3600 * 1000
 EXIT_STATUS: dict[ev.Reason, int] = {
     "completed": 0,
     "unverified": 1,
+    "denied": 1,
     "error": 1,
     "aborted": 1,
     "interrupted": 1,
@@ -51,6 +52,8 @@ def limit_reached(run: Run, now: int) -> ev.Ending | None:
 
 def closing(run: Run, ending: ev.Ending, now: int) -> list[Event]:
     """The events that end `run`, whatever state it is in."""
+    if ending.reason == "completed" and run.denials and run.spec.fail_on_denial:
+        ending = ev.Ending("denied", ending.text)
     events: list[Event] = [
         ev.ApprovalResolved(request.approval_id, approved=False, cancelled=True)
         for request in run.approvals

@@ -87,7 +87,7 @@ class Session(Struct, kw_only=True):
             return "pending" if self.approvals else "running"
         if self.interactive or self.reason is None:
             return "idle"
-        if self.reason in ("error", "misconfigured", "unverified", "interrupted"):
+        if self.reason in ("error", "misconfigured", "unverified", "denied", "interrupted"):
             return "failed"
         return "completed" if self.reason == "completed" else "aborted"
 

@@ -18,6 +18,14 @@ class ToolPolicy(Struct, frozen=True, omit_defaults=True, rename="camel"):
     auto_approve: bool | None = None
 
 
+class CommandPolicy(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """Globs over commands. `deny` wins, and an `allow` list excludes all else."""
+
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+    allow_redirects: bool = False
+
+
 class Checkout(Struct, frozen=True):
     """A git worktree that clined made."""
 
@@ -53,6 +61,14 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     tool_policies: dict[str, ToolPolicy] = {}
     can_wait: bool = True  # for a person; if not, what needs approval is denied
 
+    command_permissions: CommandPolicy | None = None
+    fail_on_denial: bool = False
+    sandbox: bool = False
+    sandbox_network: bool = False
+    add_dirs: tuple[Annotated[str, Meta(pattern="^/")], ...] = ()
+    fetch_private: bool = False
+    checkpoints: bool = True
+
     extensions: tuple[Literal["rules", "skills", "plugins"], ...] = ("rules", "skills", "plugins")
     hooks_dir: str | None = None
     plugin_paths: tuple[str, ...] = ()
@@ -70,6 +86,11 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     memory: str | None = None
     cpus: Annotated[float, Meta(ge=0.01, le=1e6)] | None = None
     max_tasks: Count | None = None
+
+    @property
+    def confined(self) -> bool:
+        """Whether its commands run under bubblewrap."""
+        return self.sandbox or self.mode == "plan"
 
     def offers(self, tool: str) -> bool:
         return self.enable_tools and self._policy(tool, "enabled", default=True)

@@ -12,6 +12,7 @@ from clined.core.providers import DEFAULT_PROVIDER, provider_info, split_model
 from clined.core.spec import RunSpec, Secrets
 from clined.host import settings
 from clined.host.paths import Paths
+from clined.host.permissions import with_policy
 
 _MODEL_KEYS = ("provider", "model", "base_url")
 
@@ -26,6 +27,7 @@ def resolve_spec(
         if "provider" not in options and "/" not in str(options.get("model", "")):
             options = {key: defaults[key] for key in _MODEL_KEYS if key in defaults} | options
     spec = _with_model(paths, base, options, environment or {})
+    spec = with_policy(paths, spec, options, environment or {})
     if not spec.model:
         raise ConfigError(f"provider {spec.provider} has no model set: pass -m")
     if spec.base_url:

@@ -17,6 +17,7 @@ FinishReason = Literal["completed", "aborted", "error", "max_iterations", "mista
 FINISH_REASONS: dict[Reason, FinishReason] = {
     "completed": "completed",
     "unverified": "error",
+    "denied": "error",
     "error": "error",
     "interrupted": "error",
     "aborted": "aborted",

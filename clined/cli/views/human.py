@@ -116,7 +116,7 @@ class HumanView(View):
 
     def _ended(self, event: ev.RunEnded) -> None:
         self._streamed = False
-        if event.reason not in ("completed", "unverified"):
+        if event.reason not in ("completed", "unverified", "denied"):
             self._block(event.text, "red")
         elif event.text != self._said:
             self._say(event.text)

@@ -10,6 +10,7 @@ from clined.core.messages import Block, Image, Json, ToolResult, Usage
 Reason = Literal[
     "completed",
     "unverified",
+    "denied",
     "error",
     "misconfigured",
     "aborted",

@@ -134,7 +134,7 @@ async def fork(call: Call, request: Fork) -> Json:
 def _with_own_output(history: list[Event], old: Path, new: Path) -> list[Event]:
     """Long tool output is saved in a file that its result names, and goes with its session."""
     bodies = [events.encode(event) for event in history]
-    for path in old.glob("*"):
+    for path in old.glob("*.txt"):
         named = bytes(path)
         if any(named in body for body in bodies):
             os.link(path, private_dir(new) / path.name)
