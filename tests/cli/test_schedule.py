@@ -252,3 +252,14 @@ def test_a_workspaces_code_must_be_trusted_and_is_only_as_it_was(shared):
     hook.write_text("#!/bin/sh\ntrue\n")
     assert "trust" in shared.run("schedule", "trigger", key, status=1).stderr
     shared.run("schedule", "delete", key)
+
+
+def test_the_creators_policy_stays_and_later_denials_are_added(world):
+    calls = (shell(f"{name} made-by-{name}") for name in ("touch", "mkdir", "mkfifo"))
+    script = world.scripted(*calls, say("Done."))
+    policy = {"CLINE_COMMAND_PERMISSIONS": '{"deny": ["touch *"]}'}
+    create(world, *YEARLY, *script, "--disabled", env=policy)
+    world.run("schedule", "update", "job", "--max-turns", 9)
+    world.write_settings("clined.toml", '[run.command_permissions]\ndeny = ["mkdir *"]')
+    world.run("schedule", "trigger", "job")
+    assert [path.name for path in world.workspace.iterdir()] == ["made-by-mkfifo"]

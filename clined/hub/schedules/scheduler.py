@@ -10,7 +10,7 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from msgspec import structs
+from msgspec import structs, to_builtins
 
 from clined.core import schedule as fold
 from clined.core import triggers
@@ -175,7 +175,9 @@ class Scheduler(Service):
 
     def _launch(self, schedule: Schedule, execution: Execution, now: int) -> None:
         hub, session_id = self.hub, new_session_id()
-        spec = resolve_spec(hub.paths, {}, None, schedule.spec)
+        # Giving its policy again adds what clined.toml has come to deny since.
+        policy = {"command_permissions": to_builtins(schedule.spec.command_permissions)}
+        spec = resolve_spec(hub.paths, policy, None, schedule.spec)
         spec = in_worktree(spec, hub.paths, session_id) if spec.worktree else spec
         text = schedule.prompt
         if execution.cause == "event":
