@@ -20,7 +20,8 @@ def default_places(call: Invocation, folder: str, options: Json | None = None) -
     defaults = settings.read_table(call.paths, "run", Json)
     spec = RunSpec().amended(defaults, f"{call.paths.config}, [run]")
     where = dict.fromkeys(("cwd", "workspace"), directory(folder))
-    return Places(call.paths, spec.amended((options or {}) | where), os.environ)
+    where |= {"hooks_dir": chosen} if (chosen := os.environ.get("CLINE_HOOKS_DIR")) else {}
+    return Places(call.paths, spec.amended(where | (options or {})), os.environ)
 
 
 @click.command()

@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 from clined.core.errors import ConfigError
 from clined.core.messages import Json
 from clined.core.spec import Amount, RunSpec
+from clined.host.editing import exclusively
 from clined.host.paths import Paths
 from clined.host.places import Places
 from clined.host.settings import parsed, read_json, write_json
@@ -131,14 +132,12 @@ def _document(path: Path) -> Json:
 
 def save(path: Path, name: str, entry: Json | None) -> bool:
     """Set or remove one entry, and keep all else. True if there was one of that name."""
-    document = _document(path)
-    entries = document["mcpServers"]
-    existed = name in entries
-    if entry is not None:
+    with exclusively(path):
+        document = _document(path)
+        existed = name in (entries := document["mcpServers"])
         entries[name] = entry
-    elif existed:
-        del entries[name]
-    else:
-        return False
-    write_json(path, document)
-    return existed
+        if entry is None:
+            del entries[name]
+        if existed or entry:
+            write_json(path, document)
+        return existed

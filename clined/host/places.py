@@ -10,6 +10,7 @@ from typing import Literal
 
 from clined.core.spec import RunSpec
 from clined.host.paths import Paths
+from clined.host.worktree import repository_root
 
 Kind = Literal["rules", "skills", "workflows", "agents", "hooks", "plugins", "mcp"]
 
@@ -64,11 +65,8 @@ class Places:
 
 def roots(workspace: str) -> list[str]:
     """The top of the git repository that `workspace` lies in, then `workspace` if it differs."""
-    folder = workspace
-    while not os.path.exists(f"{folder}/.git"):
-        if folder == (folder := os.path.dirname(folder)):
-            return [workspace]
-    return list(dict.fromkeys([folder, workspace]))
+    folder = os.path.realpath(workspace)
+    return list(dict.fromkeys([str(repository_root(folder) or folder), folder]))
 
 
 def in_repository(roots: list[str], kind: Kind) -> list[Path]:

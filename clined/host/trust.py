@@ -15,6 +15,7 @@ from msgspec import structs
 from clined.core.errors import ConfigError, UntrustedCodeError
 from clined.core.spec import RunSpec
 from clined.host import code
+from clined.host.editing import exclusively
 from clined.host.paths import Paths
 from clined.host.places import Kind, Places, files_under, in_repository, roots
 from clined.host.settings import read_json, write_json
@@ -100,7 +101,8 @@ def recorded(paths: Paths, top: str) -> Fingerprints:
 
 
 def grant(paths: Paths, top: str, files: Fingerprints) -> None:
-    write_json(_record(paths, top), recorded(paths, top) | files)
+    with exclusively(record := _record(paths, top)):
+        write_json(record, recorded(paths, top) | files)
 
 
 def revoke(paths: Paths, top: str) -> None:
