@@ -10,7 +10,7 @@ from clined.core.errors import ConfigError, UsageError
 from clined.host.environment import as_text
 from clined.sdk.text import one_line
 
-KINDS = ("rules", "skills", "workflows", "hooks", "plugins", "mcp", "tools")
+KINDS = ("rules", "skills", "workflows", "hooks", "plugins", "agents", "mcp", "tools")
 _READ_AT_START = ("hub", "systemd", "remote")
 
 

@@ -15,6 +15,7 @@ from clined.core.events.session import PromptAccepted, SessionCreated
 from clined.core.messages import Json
 from clined.core.spec import Secrets
 from clined.host import code, environment, guidance, mcp_settings, trust
+from clined.host.agents import definitions
 from clined.host.guidance import Document, Report
 from clined.host.places import Kind, Places
 
@@ -54,6 +55,11 @@ def _servers(places: Places, report: Report) -> Iterator[Json]:
         yield described(name, entry) | {"note": note}
 
 
+def _agents(places: Places, report: Report) -> Iterator[Json]:
+    for name, definition in definitions(places, report).items():
+        yield _item(name, definition.path, definition.description)
+
+
 def _tools(places: Places, report: Report) -> Iterator[Json]:
     """Those built in. The others are known only once their server or plugin has started."""
     journal, spec = Journal("config"), places.spec
@@ -74,6 +80,7 @@ LISTS: dict[str, Callable[[Places, Report], Iterable[Json]]] = {
     "workflows": lambda *where: _documents(guidance.workflows(*where).values()),
     "hooks": _hooks,
     "plugins": _plugins,
+    "agents": _agents,
     "mcp": _servers,
     "tools": _tools,
 }

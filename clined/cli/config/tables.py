@@ -14,14 +14,17 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from clined.agent.hooks import HookSettings
+from clined.agent.providers.catalog import Declared
 from clined.core.errors import ConfigError, UsageError
 from clined.core.limits import parse_memory
 from clined.core.messages import Json
 from clined.core.providers import provider_info
 from clined.core.spec import RunSpec
 from clined.host import settings
+from clined.host.budget import Budget
 from clined.host.editing import exclusively
 from clined.host.mcp_settings import McpSettings
+from clined.host.notify import Name, Target
 from clined.host.resolve import check_url
 from clined.hub.hub import HubSettings
 from clined.hub.permanence import SystemdSettings
@@ -32,6 +35,9 @@ TABLES: dict[str, Any] = {
     "run": RunSpec,
     "hooks": HookSettings,
     "mcp": McpSettings,
+    "models": dict[str, Declared],
+    "budget": Budget,
+    "notify": dict[Name, Target],
     "hub": HubSettings,
     "systemd": SystemdSettings,
     "remote": RemoteSettings,

@@ -1,0 +1,110 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import clined
+from clined.cli.config import KINDS, inventory, tables
+from clined.core.errors import UsageError
+from tests.support.files import SAVINGS, mock_server, servers, write
+from tests.support.model import KEY
+
+FILE = "# Mine\n[run]\nretries = 5  # and why\n"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return write(tmp_path / "clined.toml", FILE)
+
+
+def test_every_table_that_the_code_reads_is_known():
+    source = "".join(file.read_text() for file in Path(clined.__file__).parent.rglob("*.py"))
+    assert set(re.findall(r'read_table\(\s*[\w.]+,\s*"(\w+)"', source)) == set(tables.TABLES)
+    assert set(KINDS) == set(inventory.LISTS)
+
+
+@pytest.mark.parametrize("saving", SAVINGS.values())
+def test_an_edit_keeps_comments(path, saving):
+    write(path, saving(FILE))
+    tables.assign(path, ("run", "retries"), "6")
+    assert path.read_text().strip() == FILE.replace("5", "6").strip()
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("run.max_cost", "2.5", 2.5),
+        ("run.model", "4", "4"),
+        ("run.system_prompt", "true story", "true story"),
+        ("run.system_prompt", '"Quoted" and é\nmore', '"Quoted" and é\nmore'),
+        ("run.extensions", '["rules"]', ["rules"]),
+        ("run.tool_policies.*.autoApprove", "false", False),
+        ('models."qwen2.5".context_window', "32000", 32000),
+    ],
+)
+def test_a_value_gets_the_type_of_its_setting(path, key, text, value):
+    tables.assign(path, parts := tables.parse_key(key), text)
+    assert dict(tables.leaves(tables.read(path).unwrap(), ()))[parts] == value
+    assert tables.dotted(parts) == key
+
+
+@pytest.mark.parametrize(
+    ("key", "text"),
+    [
+        ("run.retries", "-1"),
+        ("run.retries.more", "1"),
+        ("run.retry", "1"),
+        ("run.cwd", "/"),
+        ("run.memory", "lots"),
+        ("run.provider", "nobody"),
+        ("run.tool_policies.editor.auto_approve", "false"),
+        ("hubs.max_spokes", "1"),
+    ],
+)
+def test_a_bad_edit_changes_nothing(path, key, text):
+    with pytest.raises(UsageError):
+        tables.assign(path, tables.parse_key(key), text)
+    assert path.read_text() == FILE
+
+
+def test_settings_are_shown_with_their_origin_and_without_secrets(world):
+    stored = {"model": "claude-stored", "headers": {"X-Auth": "header-secret"}}
+    world.write_settings(
+        "providers.json", json.dumps({"providers": {"anthropic": {"settings": stored}}})
+    )
+    world.run("config", "set", "run.max_cost", "5")
+    world.run("config", "set", "notify.chat.url", "slack://webhook-secret")
+    rows = world.json("config", env={"CLINE_HUB_TOKEN": "token-secret"})
+    shown = {row["key"]: (row["value"], row["source"]) for row in rows}
+    assert shown["run.max_cost"] == (5, "clined.toml")
+    assert shown["run.retries"] == (3, "default")
+    assert shown["run.model"] == ("claude-stored", "providers.json")
+    assert shown["run.base_url"] == (world.model.url, "environment")
+    assert shown["provider.api_key"] == ("[masked]", "ANTHROPIC_API_KEY")
+    assert KEY not in json.dumps(rows) and "-secret" not in json.dumps(rows)
+
+
+def test_an_unknown_table_is_reported_and_can_be_removed(world):
+    world.write_settings("clined.toml", f"{FILE}[hook]\ntimeout = 1\n")
+    assert "no table [hook]" in world.run("config", status=2).stderr
+    world.run("config", "unset", "hook")
+    assert world.run("config", "get", "run.retries").stdout == "5\n"
+
+
+@pytest.mark.parametrize("text", ["[Run]\nmax_cost = 1", "max_cost = 1"])
+def test_a_run_does_not_go_without_a_limit_that_is_out_of_place(world, text):
+    world.write_settings("clined.toml", text)
+    assert "[run]" in world.run("--backend", "local", "go", status=2).stderr
+
+
+def test_listing_runs_no_code(world):
+    write(world.workspace / ".cline/plugins/a.py", "open('gate', 'w')")
+    write(world.workspace / ".cline/agents/critic.yml", "---\nname: critic\n---\nCriticise.")
+    world.write_settings("cline_mcp_settings.json", servers(m=mock_server("opener")))
+    assert [(p["name"], p["note"]) for p in world.json("config", "plugins")] == [
+        ("a", "not trusted")
+    ]
+    assert world.json("config", "agents")[0]["path"].endswith("critic.yml")
+    assert "read_files" in world.run("config", "tools").stdout
+    assert not (world.workspace / "gate").exists()
