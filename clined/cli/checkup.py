@@ -14,19 +14,17 @@ from typing import Literal
 import apsw
 from msgspec import Struct, structs
 
+from clined.cli.config import tables
 from clined.core.errors import ClinedError
-from clined.core.limits import parse_memory
 from clined.core.messages import Json
 from clined.core.providers import DEFAULT_PROVIDER, provider_info
-from clined.core.spec import RunSpec, Secrets
+from clined.core.spec import Secrets
 from clined.host import cgroups, discovery, settings
 from clined.host.paths import Paths
 from clined.host.resolve import resolve_secrets, resolve_spec
 from clined.host.systemd import lingering, manager
 from clined.host.systemd.service import UNIT
-from clined.hub.hub import HubSettings
 from clined.hub.listeners import HOST, wanted_port
-from clined.hub.permanence import SystemdSettings
 from clined.store.log import COLUMNS, Log, record_from
 
 _LOW_DISK = 1 << 30
@@ -42,11 +40,8 @@ class Finding(Struct, frozen=True):
 
 
 def _settings(paths: Paths) -> Finding:
-    run = RunSpec().amended(settings.read_table(paths, "run", Json), f"{paths.config}, [run]")
-    if run.memory is not None:
-        parse_memory(run.memory)
-    settings.read_table(paths, "hub", HubSettings)
-    settings.read_table(paths, "systemd", SystemdSettings)
+    for name, given in tables.read(paths.config).unwrap().items():
+        tables.checked(name, given, paths.config)
     return Finding("ok", str(paths.config) if paths.config.exists() else "the defaults")
 
 

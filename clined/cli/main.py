@@ -38,6 +38,7 @@ COMMANDS = {
     "service": "service:service",
     "doctor": "doctor:doctor",
     "auth": "auth:auth",
+    "config": "config:config",
     "mcp": "mcp:mcp",
     "trust": "trust:trust",
 }

@@ -26,6 +26,7 @@ class Definition(Struct, frozen=True):
     description: str
     prompt: str
     tools: list[str] | None  # None for all that its parent has
+    path: Path
 
 
 def definitions(places: Places, report: Callable[[str], None]) -> dict[str, Definition]:
@@ -66,4 +67,6 @@ def _read(path: Path) -> dict[str, Definition]:
     if not name:
         raise ConfigError(f"{path}: the name needs a digit, or a letter from a to z")
     tools = head.tools.replace(",", " ").split() if isinstance(head.tools, str) else head.tools
-    return {} if head.disabled else {name: Definition(head.description.strip(), prompt, tools)}
+    return (
+        {} if head.disabled else {name: Definition(head.description.strip(), prompt, tools, path)}
+    )

@@ -7,9 +7,9 @@ from clined.host.paths import Paths
 from clined.host.settings import read_table
 
 
-class _Budget(Struct, forbid_unknown_fields=True):
+class Budget(Struct, forbid_unknown_fields=True):
     daily_cost: Amount | None = None
 
 
 def daily_cap(paths: Paths) -> float | None:
-    return read_table(paths, "budget", _Budget).daily_cost
+    return read_table(paths, "budget", Budget).daily_cost

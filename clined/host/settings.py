@@ -112,4 +112,10 @@ def read_table(paths: Paths, name: str, shape: type[T]) -> T:
             document = tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
             raise ConfigError(f"{paths.config}: {error}") from None
+    for key, value in document.items():  # ignoring either would drop a limit without a word
+        if key != key.lower() or not isinstance(value, dict):
+            raise ConfigError(
+                f"{paths.config}: `{key}` is out of place: settings go under a table whose name "
+                "is in lower case, such as [run]"
+            )
     return parsed(document.get(name, {}), shape, f"{paths.config}, [{name}]")

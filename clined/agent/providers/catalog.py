@@ -34,7 +34,7 @@ class _Price(Struct, forbid_unknown_fields=True):
         return (usage.input * self.input + adjustment + usage.output * self.output) / 1e6
 
 
-class _Declared(Struct, forbid_unknown_fields=True):
+class Declared(Struct, forbid_unknown_fields=True):
     """One [models."ID"] table of clined.toml."""
 
     context_window: Count | None = None
@@ -58,8 +58,8 @@ class Model:
 
 
 def describe(paths: Paths, spec: RunSpec) -> Model:
-    declared = settings.read_table(paths, "models", dict[str, _Declared])
-    own = declared.get(spec.model, _Declared())
+    declared = settings.read_table(paths, "models", dict[str, Declared])
+    own = declared.get(spec.model, Declared())
     if spec.provider == "script":
         return Model(own.context_window, tariff=_Price(0, 0))
     stored = settings.read_providers(paths).of(spec.provider)
