@@ -1,7 +1,5 @@
 """What a child may do, which is never more than its parent may, and what it reports back."""
 
-import hashlib
-
 from msgspec import Struct, structs
 
 from clined.core.capabilities import Offer
@@ -39,6 +37,8 @@ class Child(Struct, frozen=True):
 
 def errand_id(prefix: str, parent_id: str, run_id: str, key: str) -> str:
     """The same errand gets the same id in any hub, so none can be started under a second."""
+    import hashlib  # it loads OpenSSL, which a run without children need not pay for
+
     digest = hashlib.blake2b(f"{parent_id}:{run_id}:{key}".encode(), digest_size=8)
     return f"{prefix}_{digest.hexdigest()}"
 
