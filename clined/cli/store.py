@@ -60,6 +60,7 @@ def restore(call: Invocation, path: str, until: str | None) -> None:
     """Replace the log by a backup, or by a folder's newest. This stops the hub."""
     from clined.cli.hub import stop_hub
     from clined.host.systemd import manager
+    from clined.hub.vault import Vault
 
     source, cut = _backup_at(Path(path).expanduser().resolve()), restoring.Cut()
     if until is not None:
@@ -75,6 +76,7 @@ def restore(call: Invocation, path: str, until: str | None) -> None:
 
     with showing_progress() as progress:
         restored = restoring.restore(source, call.paths.data, cut, progress, make_way)
+    Vault(call.paths).discard_runs()
     with _projections(call.paths) as (projections, progress):
         projections.rebuild(progress)
     lines = [f"Restored {restored.events:,} events from {source}"]
@@ -100,7 +102,8 @@ def _projections(paths: Paths) -> Iterator[tuple[Projections, Progress]]:
         with contextlib.closing(Projections(paths.data)) as opened, showing_progress() as progress:
             yield opened, progress
     except apsw.Error as error:
-        raise StoreError(f"cannot work on {paths.data} ({error}): is the disk full?") from error
+        cure = "see that there is room there and in the temporary folder"
+        raise StoreError(f"cannot work on {paths.data} ({error}): {cure}") from error
 
 
 @click.command()

@@ -63,16 +63,19 @@ def back_up_into(log: Log, folder: Path, key: str, keep: int | None, progress: P
 
 
 def back_up(log: Log, target: Path, progress: Progress) -> Backup:
-    if target.exists():
-        if not target.is_file() or target.samefile(log.path):
-            raise UsageError(f"{target} cannot hold a backup: name a new file, or a folder")
-        try:
-            if target.stat().st_size:
-                open_backup(target).close()
-        except StoreError:
-            raise UsageError(f"{target} exists and is not a backup: choose another name") from None
+    if target.exists() and (target.samefile(log.path) or not _is_replaceable(target)):
+        raise UsageError(f"{target} exists and is not a backup: choose another name")
     with _draft(target.with_name(f".{target.name}.partial")) as draft:
         return _write(log, draft, target, progress)
+
+
+def _is_replaceable(path: Path) -> bool:
+    """Whether it is empty, or an earlier backup. A log that is in WAL mode is someone's own."""
+    if not path.is_file() or not path.stat().st_size:
+        return path.is_file()
+    with contextlib.suppress(StoreError), contextlib.closing(open_backup(path)) as db:
+        return bool(db.pragma("journal_mode") != "wal")
+    return False
 
 
 def open_backup(path: Path) -> apsw.Connection:

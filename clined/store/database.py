@@ -48,6 +48,18 @@ def transaction(db: apsw.Connection) -> Iterator[None]:
             db.execute("ROLLBACK")
 
 
+@contextmanager
+def held_still(db: apsw.Connection) -> Iterator[None]:
+    """All that is read inside is of one moment, and no writer has to wait for it."""
+    db.execute("BEGIN")
+    try:
+        scalar(db, "SELECT count(*) FROM sqlite_schema")
+        yield
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")  # a commit would fail once a damaged page has been met
+
+
 def make_erasable(db: apsw.Connection) -> None:
     """Set up a new file in WAL mode, such that deleted rows can be given back to the disk."""
     db.pragma("auto_vacuum", "INCREMENTAL")
@@ -88,8 +100,7 @@ def _empty_wal(db: apsw.Connection) -> bool:
 
 def copy(source: apsw.Connection, target: apsw.Connection) -> Iterator[tuple[int, int]]:
     """Replace `target` by one state of `source`. Yields the pages done, and their total."""
-    with source:
-        scalar(source, "SELECT count(*) FROM sqlite_schema")  # or each write restarts the copy
+    with held_still(source):  # or each write would restart the copy
         try:
             with target.backup("main", source, "main") as backup:
                 while not backup.step(_STEP_PAGES):

@@ -66,7 +66,7 @@ def _event_problems(db: apsw.Connection, progress: Progress) -> Iterator[Problem
     rows = db.execute(f"SELECT {COLUMNS} FROM events ORDER BY stream, sequence")
     for done, row in enumerate(rows):
         sequence, stream, number, kind = row[:4]
-        session_id = stream if is_session(stream) else None
+        session_id = stream if isinstance(stream, str) and is_session(stream) else None
         expected = previous[1] + 1 if stream == previous[0] else 1
         try:
             record_from(row)

@@ -21,7 +21,7 @@ from clined.core.events import Event, Record
 from clined.core.events.session import SessionErased
 from clined.core.session import Session
 from clined.core.transcript import Transcript
-from clined.store.database import connect, scalar, transaction
+from clined.store.database import connect, transaction
 from clined.store.locks import LogLocks
 from clined.store.migrations import migrate
 
@@ -33,6 +33,7 @@ COLUMNS = "sequence, stream, number, kind, time, epoch, frame, checksum, body"
 _PAGE_ROWS = 200
 _PAGE_BYTES = 1 << 20
 _WAL_PAGES = 500
+_UNREADABLE = (apsw.CorruptError, apsw.SQLError, UnicodeDecodeError)
 _LASTING = "kind NOT IN ({})".format(
     ", ".join(f"'{name}'" for name, kind in events.KINDS.items() if kind.transient)
 )
@@ -138,10 +139,10 @@ class Log:
         return Record(sequence, stream, draft.time, event, draft.frame)
 
     def head(self) -> int:
-        return scalar(self.db, "SELECT max(sequence) FROM events") or 0
+        return self._scalar("SELECT max(sequence) FROM events") or 0
 
     def count(self) -> int:
-        return int(scalar(self.db, "SELECT count(*) FROM events"))
+        return int(self._scalar("SELECT count(*) FROM events"))
 
     def get(self, sequence: int) -> Record | None:
         rows = self._query(f"SELECT {COLUMNS} FROM events WHERE sequence = ?", (sequence,))
@@ -153,19 +154,19 @@ class Log:
             "SELECT sequence FROM events WHERE stream = ? AND kind = coalesce(?, kind)"
             " ORDER BY sequence DESC LIMIT 1"
         )
-        return scalar(self.db, sql, stream, kind) or 0
+        return self._scalar(sql, stream, kind) or 0
 
     def sequences(self, stream: str | None, after: int, until: int, limit: int) -> list[int]:
         """Where a stream's events are, or everyone's, without reading them."""
         where, values = _range(stream, after, until)
         sql = f"SELECT sequence FROM events WHERE {where} ORDER BY sequence LIMIT {limit}"
-        return [sequence for (sequence,) in self.db.execute(sql, values)]
+        return [sequence for (sequence,) in self._all(sql, values)]
 
     def streams(self, prefix: str) -> Iterator[str]:
         """The streams whose names start with `prefix`, at one index step each."""
         sql = "SELECT min(stream) FROM events WHERE stream > ?"
         stream = prefix
-        while (stream := scalar(self.db, sql, stream)) and stream.startswith(prefix):
+        while (stream := self._scalar(sql, stream)) and stream.startswith(prefix):
             yield stream
 
     def rows(
@@ -194,7 +195,7 @@ class Log:
             "SELECT iif(epoch = ?, frame, 0) FROM events"
             " WHERE stream = ? AND frame IS NOT NULL ORDER BY sequence DESC LIMIT 1"
         )
-        return scalar(self.db, sql, epoch, stream) or 0
+        return self._scalar(sql, epoch, stream) or 0
 
     def session(self, session_id: str, until: int = END) -> Session:
         session = Session(id=session_id)
@@ -208,6 +209,16 @@ class Log:
             fold(transcript, record)
         return transcript
 
+    def _scalar(self, sql: str, *values: Any) -> Any:
+        rows = self._all(sql, values)
+        return rows[0][0] if rows else None
+
+    def _all(self, sql: str, values: tuple[Any, ...]) -> list[Any]:
+        try:
+            return self.db.execute(sql, values).fetchall()
+        except _UNREADABLE as error:
+            raise self._damaged(error) from error
+
     def _query(self, sql: str, values: tuple[Any, ...]) -> list[Sequence[Any]]:
         page: list[Sequence[Any]] = []
         size = 0
@@ -215,16 +226,18 @@ class Log:
         try:
             for row in cursor.execute(sql, values):
                 page.append(row)
-                size += len(row[-1] or b"")
+                size += len(row[-1]) if isinstance(row[-1], bytes) else 0
                 if len(page) == _PAGE_ROWS or size > _PAGE_BYTES:
                     break
-        except (apsw.CorruptError, UnicodeDecodeError) as error:
-            raise DamagedLogError(
-                f"{self.path} is damaged ({error}): run `clined verify`"
-            ) from error
+        except _UNREADABLE as error:
+            raise self._damaged(error) from error
         finally:
             cursor.close(True)
         return page
+
+    def _damaged(self, error: Exception) -> DamagedLogError:
+        """SQLite's own error would make a projection take the damage for its own."""
+        return DamagedLogError(f"{self.path} is damaged ({error}): run `clined verify`")
 
 
 def _range(stream: str | None, after: int, until: int) -> tuple[str, tuple[Any, ...]]:

@@ -175,7 +175,7 @@ class Projection:
                     if self.kinds is None or row[3] in self.kinds:
                         self.apply(record_from(row))
                 except DamagedLogError as error:
-                    self.skip(row[1], error)
+                    self.skip(str(row[1]), error)
             if row:
                 self.finish_batch()
                 self.db.execute("UPDATE cursor SET sequence = ?, stream = ?", row[:2])

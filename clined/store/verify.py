@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import apsw
 
-from clined.store.database import scalar
+from clined.store.database import held_still, scalar
 from clined.store.index import Index
 from clined.store.integrity import Problem, file_problems, log_problems
 from clined.store.log import TOMBSTONE
@@ -29,7 +29,7 @@ def problems(projections: Projections, progress: Progress) -> Iterator[Problem]:
                     copies[projection] = cleanups.enter_context(contextlib.closing(copy))
             except DAMAGE as error:
                 found.append(_problem(projection, f"is damaged ({error})"))
-        with log.db:
+        with held_still(log.db):
             sound = True
             for problem in log_problems(log.db, progress):
                 sound = False

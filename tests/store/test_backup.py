@@ -68,7 +68,8 @@ def test_backup_refuses_what_would_lose_something(world, tmp_path):
     assert "there is no log" in world.run("backup", tmp_path, status=2).stderr
     write(world.paths.log, one=conversation())
     (notes := tmp_path / "notes.txt").write_text("mine")
-    for target in (notes, world.paths.log):
+    write(tmp_path / "another.db", theirs=conversation())
+    for target in (notes, world.paths.log, tmp_path / "another.db"):
         world.run("backup", target, status=2)
     assert notes.read_text() == "mine"
 
@@ -110,6 +111,7 @@ def test_restore_stops_the_hub_keeps_the_old_log_and_restarts_nothing(world, tmp
     assert not world.json("hub", "status")["running"]
     assert later in {row[1] for row in rows(restored["replaced"])}
     assert not holders(world.paths.sessions, "afterwards")
+    assert not holders(world.paths.runtime, "ANTHROPIC")
     assert [event.kind for event in world.events(STREAM)] == ["log.restored"]
     world.run("hub", "start")
     assert world.json("ps") == []

@@ -1,10 +1,13 @@
 import contextlib
+import itertools
+import random
 import shutil
 
 import pytest
 
 from clined.core.events.session import SessionErased
 from clined.store import layout
+from clined.store.log import Log
 from clined.store.progress import unwatched
 from clined.store.projections import Projections
 from clined.store.verify import problems
@@ -94,6 +97,29 @@ def test_verify_names_a_projection_that_differs_and_rebuild_mends_it(data, name,
         store.rebuild()
     assert not found(data)
     assert answers(data) == before
+
+
+def test_a_flipped_bit_or_a_lost_page_in_the_log_is_named_unless_it_harms_no_event(data):
+    path, chance = data / layout.LOG, random.Random(1)
+    write(path, long=conversation(output="y" * 9000))
+    sound, named = path.read_bytes(), 0
+
+    def events():
+        with contextlib.closing(Log(path)) as log:
+            return list(log.rows(None, transient=True))
+
+    before = events()
+    for page, trial in itertools.product(range(4096, len(sound), 4096), range(8)):
+        content = bytearray(sound)
+        content[page + chance.randrange(4096 if trial % 2 else 20)] ^= 1 << chance.randrange(8)
+        if not trial:
+            content[page : page + 4096] = bytes(4096)
+        path.write_bytes(content)
+        if found(data):
+            named += 1
+        else:
+            assert events() == before
+    assert named > len(sound) / 4096
 
 
 def test_a_projection_that_is_only_behind_is_sound(data):
