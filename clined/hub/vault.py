@@ -39,6 +39,11 @@ class Vault:
         self._unsaved.pop(path, None)
         path.unlink(missing_ok=True)
 
+    def discard_runs(self) -> None:
+        """For when every run was ended behind the hub's back, as by a restore."""
+        for path in self._path("", "").parent.glob("*:?*"):
+            path.unlink(missing_ok=True)
+
     def _path(self, session_id: str, run_id: str) -> Path:
         if self._folder is None:
             self._paths.make_runtime()
