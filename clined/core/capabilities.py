@@ -20,6 +20,7 @@ class Offer(Struct, frozen=True, omit_defaults=True):
     runs_commands: bool = False
     command: str | None = None  # the one that it runs, if the client says so
     ends_run: bool = False
+    follows: tuple[str, ...] = ()  # the tools whose policies it is under too
 
 
 class Request(Struct, frozen=True):
@@ -28,6 +29,7 @@ class Request(Struct, frozen=True):
     payload: Json
     call_id: str | None = None  # of the tool call that it carries out
     client_id: str | None = None  # without it, any client that has the capability will do
+    command: str | None = None  # the offer's, as the policy judged it
 
 
 class Answer(Struct, frozen=True):

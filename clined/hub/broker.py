@@ -147,7 +147,7 @@ class Broker(Service):
             client_id
             for client_id, lent in reversed(self.hub.sessions.open(session_id).offers.items())
             if request.client_id in (None, client_id)
-            and any(offer.capability == request.capability for offer in lent)
+            and (request.capability, request.command) in {(o.capability, o.command) for o in lent}
         ]
 
     def _present(self, session_id: str) -> dict[str, "Peer"]:

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import field
 
 from clined.core.messages import Json
-from clined.core.spec import Secrets
+from clined.core.spec import RunSpec, Secrets
 from clined.protocol.frames import Payload
 from clined.protocol.offers import Contribution
 
@@ -36,6 +36,15 @@ class Connection(Payload):
         )
 
 
+class Compaction(Payload):
+    enabled: bool | None = None
+    strategy: str | None = None
+
+
+class Execution(Payload):
+    max_consecutive_mistakes: int | None = None
+
+
 class SessionConfig(Connection):
     session_id: str | None = None
     system_prompt: str | None = None
@@ -46,6 +55,8 @@ class SessionConfig(Connection):
     enable_spawn_agent: bool | None = None
     enable_agent_teams: bool | None = None
     max_iterations: int | None = None
+    compaction: Compaction | None = None
+    execution: Execution | None = None
 
 
 class RuntimeOptions(Payload):
@@ -56,6 +67,8 @@ class RuntimeOptions(Payload):
     enable_tools: bool | None = None
     enable_spawn: bool | None = None
     enable_teams: bool | None = None
+    timeout_seconds: float | None = None
+    config_extensions: list[str] | None = None
     client_contributions: list[Contribution] | None = None
 
 
@@ -89,7 +102,10 @@ class Creation(Payload):
     def run_options(self) -> Json:
         config, runtime, selection = self.session_config, self.runtime_options, self.model_selection
         workspace = config.workspace_root or self.workspace_root
+        compaction, listed = config.compaction or Compaction(), runtime.config_extensions
         weaker = _given(
+            timeout=runtime.timeout_seconds or None,
+            extensions=listed and [name for name in listed if name in RunSpec().extensions],
             provider=selection.provider,
             model=selection.model,
             mode=runtime.mode,
@@ -112,6 +128,8 @@ class Creation(Payload):
             enable_tools=config.enable_tools,
             spawn_agent=config.enable_spawn_agent,
             teams=config.enable_agent_teams,
+            compaction="off" if compaction.enabled is False else compaction.strategy,
+            retries=(config.execution or Execution()).max_consecutive_mistakes,
             tool_policies=self.tool_policies,
             can_wait=self.interactive,
         )

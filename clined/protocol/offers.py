@@ -21,7 +21,10 @@ _COMMANDS = {"commands": {"type": "array", "items": {"type": "string"}, "minItem
 
 def _standard(capability: str, name: str, description: str, fields: Json, *, runs: bool) -> Offer:
     schema = {"type": "object", "properties": fields, "required": list(fields)[:1]}
-    return Offer("tool", name, capability, description, schema, True, not runs, runs)
+    offer = Offer("tool", name, capability, description, schema, advertised=True)
+    if runs:
+        return structs.replace(offer, runs_commands=True, follows=("run_commands",))
+    return structs.replace(offer, read_only=True)
 
 
 STANDARD = {
@@ -71,6 +74,7 @@ class Capability(Payload):
     read_only: bool = False
     command: str | None = None
     lifecycle: Json = {}
+    policy_dependencies: tuple[str, ...] = ()
 
 
 class Contribution(Capability):
@@ -118,7 +122,9 @@ def _tool(entry: Capability, capability: str) -> Offer:
         raise UsageError(f"the inputSchema of {entry.name} must describe an object")
     offer = Offer("tool", entry.name, capability, entry.description, schema)
     ends_run = entry.lifecycle.get("completesRun") is True
-    return structs.replace(offer, read_only=entry.read_only, ends_run=ends_run)
+    return structs.replace(
+        offer, read_only=entry.read_only, ends_run=ends_run, follows=entry.policy_dependencies
+    )
 
 
 def _bounded(offers: list[Offer]) -> list[Offer]:

@@ -1,4 +1,5 @@
 import contextlib
+import os
 import shutil
 import subprocess
 
@@ -38,6 +39,15 @@ def test_a_remote_run_takes_nothing_from_the_clients_machine(shared, laptop):
     assert shared.events(result["sessionId"], "session.created")[0].spec.path is None
 
 
+def test_a_remote_run_from_a_terminal_looks_at_no_local_file(shared, laptop):
+    flags = "--remote", admit(shared, laptop), *shared.scripted(say("done")), "-c", shared.workspace
+    ours, theirs = os.openpty()
+    with open(ours), open(theirs) as terminal:
+        assert laptop.run(*flags, "do it", stderr=terminal).stdout == "done\n"
+    for local in (["--trust"], ["--hooks-dir", "hooks"]):
+        assert "remote" in laptop.run(*flags, *local, "do it", status=2).stderr
+
+
 def test_the_client_commands_work_remotely(shared, laptop):
     laptop.environment |= {
         "CLINE_HUB_ADDRESS": admit(shared, laptop),
@@ -52,6 +62,13 @@ def test_the_client_commands_work_remotely(shared, laptop):
     assert laptop.json("attach", session)["text"] == "two"
     assert laptop.json("hub", "status")["hubId"] == shared.record()["hubId"]
     assert shared.words("seen") == ["ran"]
+    for command in (
+        ["history", "export", session],
+        ["fork", session],
+        ["usage"],
+        ["schedule", "list"],
+    ):
+        assert laptop.run(*command).stdout
 
 
 @pytest.mark.parametrize("command", [("hub", "stop"), ("backup", "copy"), ("hub", "logs")])

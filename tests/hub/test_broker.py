@@ -1,3 +1,4 @@
+import shutil
 import signal
 
 import pytest
@@ -6,6 +7,8 @@ from clined.core.endings import UNKNOWN_OUTCOME
 from tests.support.lending import asked, create, executor, hook, respond, results, tool
 from tests.support.model import KEY, call, say, shell
 from tests.support.world import alive, until
+
+needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
 
 def start(world, *turns, **more):
@@ -112,6 +115,39 @@ def test_an_executor_replaces_the_body_of_a_built_in_tool(shared):
     assert not list(shared.workspace.iterdir())
 
 
+def test_an_executor_gets_nothing_that_the_built_in_tool_would_refuse(shared):
+    (shared.workspace / ".clineignore").write_text("hidden\n")
+    turns = shell("touch made"), call("read_files", files=[{"path": "hidden"}])
+    options = {"command_permissions": {"allow": ["echo *"]}}
+    _, session = start(
+        shared, *turns, lent=[executor("bash"), executor("readFile")], options=options
+    )
+    command, read = results(shared, session)
+    assert "policy refused" in command and ".clineignore" in read
+
+
+def test_plan_mode_sends_no_command_to_an_executor(shared):
+    lent = [executor("bash")]
+    _, session = start(shared, shell("echo a"), lent=lent, options={"mode": "plan"})
+    assert results(shared, session) and not shared.events(session, "call.routed")
+
+
+def test_a_hook_that_would_change_a_request_stops_the_run_instead(shared):
+    wire, session = start(shared, lent=[hook("beforeModel")])
+    respond(wire, asked(wire), control={"messages": []})
+    assert "not change it" in wire.expect("run.failed")["payload"]["error"]
+    assert not shared.events(session, "turn.started")
+
+
+def test_the_event_hook_hears_a_run_in_order(shared):
+    wire, _ = start(shared, shell("true"), lent=[hook("onEvent")])
+    for kind in ("run-started", "message-added", "tool-started", "tool-finished", "run-finished"):
+        request = asked(wire)
+        assert request["payload"]["context"]["type"] == kind
+        respond(wire, request)
+    wire.expect("run.completed")
+
+
 def test_hooks_change_a_calls_input_and_its_result(shared):
     wire, session = start(shared, shell("echo a"), lent=[hook("beforeTool"), hook("afterTool")])
     before = asked(wire)
@@ -126,7 +162,7 @@ def test_hooks_change_a_calls_input_and_its_result(shared):
     assert [note.text for note in shared.events(session, "note.added")] == ["noted"]
 
 
-@pytest.mark.parametrize("name", ["beforeRun", "beforeTool"])
+@pytest.mark.parametrize("name", ["beforeRun", "beforeModel", "afterModel", "beforeTool"])
 def test_a_hook_can_stop_the_run(shared, name):
     wire, _ = start(shared, shell("touch made"), lent=[hook(name)])
     respond(wire, asked(wire), control={"stop": True, "reason": "not today"})
@@ -230,11 +266,14 @@ def test_a_lent_command_ends_with_the_terminal(shared, lend, tmp_path):
     [
         {"toolPolicies": {"run_commands": {"enabled": False}}},
         {"options": {"mode": "plan"}},
+        {"options": {"command_permissions": {"deny": ["touch *"]}}},
+        pytest.param({"options": {"sandbox": True}}, marks=needs_bubblewrap),
     ],
 )
 def test_a_lent_shell_is_no_way_around_the_sessions_limits(shared, lend, tmp_path, limit):
-    _, session = lend("shell", call("client_shell", commands=["touch made"]), **limit)
-    results(shared, session)
+    turns = call("client_shell", commands=["touch made"]), call("run_tests")
+    _, session = lend("shell,run-tests=touch made", *turns, **limit)
+    assert len(results(shared, session)) == 3
     assert not (tmp_path / "made").exists()
 
 

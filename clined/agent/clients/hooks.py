@@ -4,7 +4,7 @@ A `beforeTool` hook may be a guard, so a call that its client cannot review wait
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,9 +14,9 @@ from clined.agent.clients.requests import agent_fields, offered
 from clined.agent.extension import Extension, Invocation, Outcome, Review, Tool
 from clined.core.capabilities import Request
 from clined.core.errors import DeniedError, ToolError
-from clined.core.events.run import Ending, NoteAdded, Noticed
+from clined.core.events.run import Ending, NoteAdded, ToolFinished
 from clined.core.ids import iso, new_id, now_ms
-from clined.core.messages import Json, ToolUse, output_text
+from clined.core.messages import Json, Message, ToolUse, output_text
 from clined.core.spec import ToolPolicy
 from clined.protocol import agent_state
 from clined.protocol.frames import Payload
@@ -37,6 +37,8 @@ class _Control(Payload):
     input: Json | None = None
     policy: ToolPolicy = ToolPolicy()
     result: _Result | None = None
+    messages: Any = None
+    tools: Any = None
 
     @property
     def ending(self) -> Ending | None:
@@ -73,14 +75,19 @@ class ClientHooks(Extension):
 
     def around_tool(self, call: Invocation, tool: Tool, run: Callable[[], Outcome]) -> Outcome:
         began, clock = now_ms(), time.monotonic()
+        about = {
+            "iteration": self.context.journal.run.turns,
+            "toolCall": agent_state.part(call.use),
+        }
+        self._announce("tool-started", lambda: about)
         outcome = run()
         took = round((time.monotonic() - clock) * 1000)
 
         def fields() -> Json:
             result = agent_state.result(outcome.output, outcome.error)
             times = {"startedAt": iso(began), "endedAt": iso(began + took), "durationMs": took}
-            about = _call(tool, call.use.id, call.use.input)
-            return about | times | {"result": self.context.masker.mask(result)}
+            masked = {"result": self.context.masker.mask(result)}
+            return _call(tool, call.use.id, call.use.input) | times | masked
 
         for control in filter(None, self._ask("afterTool", fields)):
             self._note(control)
@@ -89,6 +96,44 @@ class ClientHooks(Extension):
                 outcome = Outcome(result.output, error, ending=outcome.ending)
             outcome = replace(outcome, ending=control.ending or outcome.ending)
         return outcome
+
+    def after_tool(self, use: ToolUse, result: ToolFinished) -> None:
+        def fields() -> Json:
+            [message] = agent_state.messages([Message("user", (result.result,), now_ms())])
+            turn = self.context.journal.run.turns
+            return {"iteration": turn, "toolCall": agent_state.part(use), "message": message}
+
+        self._announce("tool-finished", fields)
+
+    def around_turn(
+        self, system: str, tools: Sequence[Tool], take: Callable[[], Ending | None]
+    ) -> Ending | None:
+        journal = self.context.journal
+        turns = journal.run.turns
+
+        def request() -> Json:
+            messages = agent_state.messages(journal.transcript.messages)
+            described = [_described(tool) for tool in tools]
+            return {"request": {"systemPrompt": system, "messages": messages, "tools": described}}
+
+        def reply() -> Json:
+            said = [m for m in journal.transcript.messages if m.role == "assistant"][-1:]
+            reason = "tool-calls" if journal.run.calls else "stop"
+            return {
+                "assistantMessage": next(iter(agent_state.messages(said)), None),
+                "finishReason": reason,
+            }
+
+        for control in filter(None, self._ask("beforeModel", request)):
+            if control.stop:
+                return control.ending
+            if control.messages is not None or control.tools is not None:
+                # Going on without the change could send the model what the hook meant to hide.
+                return Ending("error", "A beforeModel hook can stop a request, but not change it.")
+        if (ending := take()) or journal.run.turns == turns:
+            return ending
+        verdicts = filter(None, self._ask("afterModel", reply))
+        return next((control.ending for control in verdicts if control.stop), None)
 
     def run_ending(self, ending: Ending) -> None:
         def fields() -> Json:
@@ -109,7 +154,7 @@ class ClientHooks(Extension):
         try:
             list(self._ask(name, fields))
         except ToolError as error:
-            self.context.journal.stage(Noticed(self.context.masker.mask(str(error))))
+            self.context.notice(str(error))
 
     def _ask(self, name: str, fields: Callable[[], Json]) -> Iterator[_Control | None]:
         """What each client's hook returns; None for a client that cannot be reached."""
@@ -137,9 +182,13 @@ class ClientHooks(Extension):
             return agent_fields(self.context) | agent_state.snapshot(journal.transcript)
 
 
+def _described(tool: Tool) -> Json:
+    return {"name": tool.name, "description": tool.description, "inputSchema": tool.schema}
+
+
 def _call(tool: Tool, call_id: str, input: Json) -> Json:
     return {
-        "tool": {"name": tool.name, "description": tool.description, "inputSchema": tool.schema},
+        "tool": _described(tool),
         "toolCall": agent_state.part(ToolUse(call_id, tool.name, input)),
         "input": input,
     }

@@ -40,7 +40,9 @@ def call_client(call: Invocation, offer: Offer, payload: Json) -> Any:
             call.progress(progress.get("update"))
 
     payload = payload | {"context": agent_fields(call.context) | {"toolCallId": call.use.id}}
-    request = Request(new_id("capreq"), offer.capability, payload, call.use.id)
+    request = Request(
+        new_id("capreq"), offer.capability, payload, call.use.id, command=offer.command
+    )
     answer = call.context.journal.ask(request, on_progress)
     if answer.status == "absent":
         raise AbsentError(f"{call.use.name} was not run: the client that offered it has left.")

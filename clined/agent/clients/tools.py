@@ -1,7 +1,8 @@
 """Tools that run in a client, under the session's policy like any other.
 
 An executor replaces the body of a built-in tool, which runs in the spoke as usual if the client
-has left. A confined session and one in plan mode send no command or edit to a client.
+has left. A confined session, sandboxed or in plan mode, sends no such work and no command to a
+client: the sandbox does not reach that far.
 """
 
 import functools
@@ -10,10 +11,12 @@ from typing import Any
 
 from clined.agent.clients.requests import AbsentError, call_client, offered
 from clined.agent.extension import Context, Extension, Invocation, Outcome, Review, Tool
+from clined.agent.guards.access import Access
+from clined.agent.guards.extension import check_commands
 from clined.agent.tools.answers import outcome_of
 from clined.agent.tools.dialogue import ASK_QUESTION, Question
 from clined.core.capabilities import Offer
-from clined.core.errors import ToolError
+from clined.core.errors import DeniedError, ToolError
 from clined.core.events.run import Ending
 from clined.core.messages import Json, ToolUse, answer, output_text
 
@@ -49,7 +52,7 @@ class ClientTools(Extension):
     def tools(self) -> Iterator[Tool]:
         spec = self.context.spec
         for _, offer in offered(self.context, "tool"):
-            if not offer.runs_commands or (self._routes(False) and spec.offers("run_commands")):
+            if self._allowed(offer):
                 run = functools.partial(_run, offer)
                 yield Tool(
                     offer.name, offer.description, offer.schema, run, read_only=offer.read_only
@@ -66,8 +69,10 @@ class ClientTools(Extension):
             )
 
     def before_tool(self, tool: Tool, use: ToolUse, review: Review) -> None:
-        if any(o.name == tool.name and o.runs_commands for _, o in offered(self.context, "tool")):
-            review.needs_approval |= self.context.spec.needs_approval("run_commands")
+        for _, offer in offered(self.context, "tool"):
+            if offer.name == tool.name:
+                _check_commands(self.context, offer, review.input)
+                review.needs_approval |= any(map(self.context.spec.needs_approval, offer.follows))
 
     def around_tool(self, call: Invocation, tool: Tool, run: Callable[[], Outcome]) -> Outcome:
         use = call.use
@@ -79,11 +84,12 @@ class ClientTools(Extension):
                 return own
             return Outcome(said, ending=own.ending)
         name, parts = _EXECUTORS.get(use.name, ("", None))
-        if not (parts and (offer := self._executor(name)) and self._routes(tool.read_only)):
+        if self.context.spec.confined or not (parts and (offer := self._executor(name))):
             return run()
         entries: list[Json] = []
         for label, arguments in parts(use.input, self.context.spec.cwd):
             try:
+                _check_request(self.context, name, label)
                 entries.append(answer(str(label), output_text(_execute(call, offer, arguments))))
             except ToolError as error:
                 if isinstance(error, AbsentError) and not entries:
@@ -91,10 +97,12 @@ class ClientTools(Extension):
                 entries.append(answer(str(label), error=str(error)))
         return outcome_of(entries)
 
-    def _routes(self, read_only: bool) -> bool:
-        """Whether work that the spoke would do under the session's limits may leave it."""
+    def _allowed(self, offer: Offer) -> bool:
         spec = self.context.spec
-        return read_only or spec.mode != "plan"
+        if offer.runs_commands and spec.confined:
+            return False
+        uninvited = offer.advertised and spec.mode == "plan" and not offer.read_only
+        return not uninvited and all(map(spec.offers, offer.follows))
 
     def _executor(self, name: str) -> Offer | None:
         return next((o for _, o in offered(self.context, "toolExecutor") if o.name == name), None)
@@ -110,6 +118,7 @@ class ClientTools(Extension):
 
 
 def _run(offer: Offer, call: Invocation, input: Json) -> Outcome:
+    _check_commands(call.context, offer, input)  # an extension may have changed them since
     result = call_client(call, offer, {"toolName": offer.name, "input": input})
     ending = Ending("completed", call.context.masker.mask(output_text(result)))
     return Outcome(result, ending=ending if offer.ends_run else None)
@@ -117,3 +126,23 @@ def _run(offer: Offer, call: Invocation, input: Json) -> Outcome:
 
 def _execute(call: Invocation, offer: Offer, arguments: list[Any]) -> Any:
     return call_client(call, offer, {"executor": offer.name, "args": arguments})
+
+
+def _check_commands(context: Context, offer: Offer, input: Json) -> None:
+    """Under a command policy, what a client would run must be known, and pass it."""
+    if not offer.runs_commands or not context.spec.command_permissions:
+        return
+    commands = input.get("commands") if offer.capability == "shell" else [offer.command]
+    if not isinstance(commands, list) or not all(isinstance(each, str) for each in commands):
+        raise DeniedError("The command policy cannot judge what this call would run.")
+    check_commands(context.spec, commands)
+
+
+def _check_request(context: Context, executor: str, label: str) -> None:
+    """The checks that the built-in body would have made."""
+    if executor == "bash":
+        check_commands(context.spec, [label])
+    elif executor == "readFile":
+        Access(context).readable(label)
+    elif executor == "editor":
+        Access(context).writable(label)
