@@ -20,6 +20,7 @@ from clined.agent.worktrees import Worktrees
 # Calls are reviewed in this order, and a later tool replaces an earlier one of the same name.
 EXTENSIONS: list[type[Extension]] = [
     Worktrees,  # first: the others read the workspace
+    ClientHooks,  # these may waive an approval, which the user's own can then still ask for
     Hooks,  # hooks and plugins may rewrite a call, so guards come after both
     Mcp,
     Rules,
@@ -27,7 +28,6 @@ EXTENSIONS: list[type[Extension]] = [
     BuiltinTools,
     Subagents,
     Teams,
-    ClientHooks,
     ClientTools,
     Plugins,
     Attachments,

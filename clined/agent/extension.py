@@ -134,6 +134,12 @@ class Extension:
         """Before a run's first turn. An `Ending` stops it there."""
         return None
 
+    def around_turn(
+        self, system: str, tools: Sequence[Tool], take: Callable[[], Ending | None]
+    ) -> Ending | None:
+        """Let the model be asked. An `Ending` stops the run before any of its calls is made."""
+        return take()
+
     def before_tool(self, tool: Tool, use: ToolUse, review: Review) -> None:
         """Before approval is asked for."""
 

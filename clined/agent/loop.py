@@ -4,6 +4,7 @@ It keeps no progress of its own: each step is decided from the fold of the sessi
 run, going on after an approval and recovering from a crash are therefore the same code.
 """
 
+import functools
 from collections.abc import Sequence
 
 from clined.agent.calls import Calls
@@ -79,7 +80,11 @@ class AgentLoop:
         system = system_prompt(
             run.spec, [extension.instructions() for extension in self._extensions]
         )
-        return self._turns.take(system, list(self._tools().values()))
+        tools = list(self._tools().values())
+        take = functools.partial(self._turns.take, system, tools)
+        for extension in reversed(self._extensions):
+            take = functools.partial(extension.around_turn, system, tools, take)
+        return take()
 
     def _tools(self) -> dict[str, Tool]:
         offered = (tool for extension in self._extensions for tool in extension.tools())

@@ -119,10 +119,12 @@ def run_options(flags: Json, *, new_session: bool) -> Json:
         policy = parse_policy(text, "--command-permissions")
         options["command_permissions"] = msgspec.to_builtins(policy)
     if "hooks_dir" in options:
-        options["hooks_dir"] = os.path.abspath(os.path.expanduser(options["hooks_dir"]))
+        options["hooks_dir"] = on_hub(options["hooks_dir"], "--hooks-dir")
     if options.pop("no_workspace_code", False):
         options["workspace_code"] = False
     if options.pop("trust", False):
+        if _is_remote():
+            raise UsageError("--trust cannot see a remote hub's files: run `clined trust` there")
         from clined.cli.trust import trusting
 
         options |= trusting(options)
@@ -143,13 +145,18 @@ def _is_remote() -> bool:
     return bool(context and context.obj.is_remote)
 
 
+def on_hub(path: str, flag: str) -> str:
+    """An absolute path on the hub's machine. This one's directory and home count only here."""
+    if not _is_remote():
+        return os.path.realpath(os.path.expanduser(path))
+    if not os.path.isabs(path):
+        raise UsageError(f"with --remote, name an absolute directory on the hub's machine ({flag})")
+    return path
+
+
 def directory(path: str, flag: str = "-c") -> str:
     if _is_remote():
-        if not os.path.isabs(path):
-            raise UsageError(
-                f"with --remote, name an absolute directory on the hub's machine ({flag})"
-            )
-        return path
+        return on_hub(path, flag)
     if not os.path.isdir(path := os.path.expanduser(path)) or not os.stat(path).st_nlink:
         raise UsageError(f"there is no directory {path!r}: create it, or pass another with {flag}")
     return os.path.realpath(path)

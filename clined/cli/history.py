@@ -68,8 +68,10 @@ def show(call: Invocation, session: str, **flags: Any) -> None:
 @shared
 def search(call: Invocation, words: tuple[str, ...], limit: int, workspace: str | None) -> None:
     """Find sessions by their prompts, answers and commands, newest first."""
+    from clined.cli.flags import on_hub
+
     query = as_text(" ".join(words))
-    root = workspace and as_text(os.path.realpath(os.path.expanduser(workspace)))
+    root = workspace and as_text(on_hub(workspace, "--workspace"))
     with call.connect() as client:
         hits = client.call("session.search", query=query, limit=limit, workspaceRoot=root)["hits"]
     rows = [

@@ -61,7 +61,7 @@ def run(
     options = run_options(flags, new_session=session is None)
     view = make_view(call, partial=partial, json_format=json_format, verbose=verbose)
     prompt, still_open = read_prompt(words)
-    if session is None and sys.stderr.isatty():
+    if session is None and sys.stderr.isatty() and not call.is_remote:
         from clined.cli.trust import ask_for_trust
 
         options = ask_for_trust(call, options)
