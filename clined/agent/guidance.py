@@ -9,6 +9,7 @@ from clined.agent.extension import Extension, Invocation, Tool
 from clined.core.errors import ToolError
 from clined.core.events.run import NoteAdded
 from clined.host import guidance
+from clined.host.environment import as_text
 from clined.host.guidance import Document
 
 _SLASH_COMMAND = re.compile(r"\s*/([^\s/]+)(?:\s+(.*))?", re.S)
@@ -28,7 +29,7 @@ class Rules(Extension):
 
 def _rule(rule: Document) -> str:
     scope = f"Only for files that match: {rule.applies_to}\n\n" if rule.applies_to else ""
-    return f"## From {rule.path}\n\n{scope}{rule.body}"
+    return f"## From {as_text(str(rule.path))}\n\n{scope}{rule.body}"
 
 
 class UseSkill(Struct):
@@ -80,7 +81,8 @@ class Skills(Extension):
 
 
 def _expanded(document: Document, arguments: str | None) -> str:
-    origin = f"Instructions of {document.name}, whose files are in {document.path.parent}:"
+    folder = as_text(str(document.path.parent))
+    origin = f"Instructions of {document.name}, whose files are in {folder}:"
     return "\n\n".join(
         filter(None, (origin, document.body, arguments and f"Arguments: {arguments}"))
     )

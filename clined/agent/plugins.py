@@ -63,9 +63,15 @@ class Plugins(Extension):
         for place in places.all("plugins"):
             for path in code.javascript_plugins(place):
                 context.notice(f"{path} is left out: JavaScript plugins are not supported.")
-            if place not in places.own("plugins"):
+            found = code.python_plugins(place)
+            if found and place not in places.own("plugins"):
                 trust.require(places, ["plugins"])
-            for path in code.python_plugins(place):
+                if context.spec.sandbox:
+                    raise ConfigError(
+                        f"the plugins in {place} would run outside the sandbox: "
+                        "pass --no-workspace-code"
+                    )
+            for path in found:
                 yield str(path), functools.partial(_import, path)
 
     @contextlib.contextmanager

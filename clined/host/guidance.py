@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 
 from clined.core.errors import ConfigError
 from clined.host import frontmatter
+from clined.host.environment import as_text
 from clined.host.places import Places, files_under, named, names_in
 from clined.host.settings import read_text
 
@@ -50,7 +51,7 @@ def workflows(places: Places, report: Report) -> dict[str, Document]:
     """By name in lower case. A workflow is called by its file's name."""
     files = _markdown(places.all("workflows"), report)
     found = _read_all(((path.stem, path) for path in files), report)
-    return {d.path.stem.lower(): structs.replace(d, name=d.path.stem) for d in found}
+    return {d.path.stem.lower(): structs.replace(d, name=as_text(d.path.stem)) for d in found}
 
 
 def skills(places: Places, report: Report) -> dict[str, Document]:
@@ -81,10 +82,12 @@ def _read_all(
             head, body = frontmatter.parse(text := _text(path), _Head, path)
         except ConfigError as error:
             head, body = _Head(), text.strip() if keep_broken else ""
-            report(f"{error}. The file is {'used as plain text' if body else 'left out'}.")
+            report(as_text(f"{error}. The file is {'used as plain text' if body else 'left out'}."))
         if body and not head.disabled:
             paths = head.paths if isinstance(head.paths, str) else ", ".join(head.paths)
-            yield Document(str(head.name or name), path, body, head.description.strip(), paths)
+            yield Document(
+                str(head.name or as_text(name)), path, body, head.description.strip(), paths
+            )
 
 
 def _text(path: Path) -> str:

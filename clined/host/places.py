@@ -3,6 +3,7 @@
 The user's own come first and the repository's last, so that of two with one name the later wins.
 """
 
+import functools
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,8 +14,9 @@ from clined.host.paths import Paths
 from clined.host.worktree import repository_root
 
 Kind = Literal["rules", "skills", "workflows", "agents", "hooks", "plugins", "mcp"]
+CODE: tuple[Kind, ...] = ("hooks", "plugins", "mcp")
 
-IN_REPOSITORY: dict[Kind, tuple[str, ...]] = {
+_IN_REPOSITORY: dict[Kind, tuple[str, ...]] = {
     "rules": (".clinerules", ".cline/rules"),
     "skills": (".claude/skills", ".agents/skills", ".clinerules/skills", ".cline/skills"),
     "workflows": (".clinerules/workflows", ".cline/workflows"),
@@ -40,15 +42,25 @@ class Places:
         self.mcp_settings = Path(
             environment.get("CLINE_MCP_SETTINGS_PATH") or paths.settings / "cline_mcp_settings.json"
         )
-        self.roots = roots(spec.workspace)
+
+    @functools.cached_property
+    def roots(self) -> list[str]:
+        return roots(self.spec.workspace)
 
     def own(self, kind: Kind) -> list[Path]:
         """The user's own places that exist."""
+        return _existing(self._own(kind))
+
+    def executed(self) -> list[Path]:
+        """Where code runs with no trust asked for, whether or not any is there yet."""
+        return [Path(place) for kind in CODE for place in self._own(kind)]
+
+    def _own(self, kind: Kind) -> list[str]:
         if kind == "mcp":
-            return _existing([str(self.mcp_settings)])
+            return [str(self.mcp_settings)]
         chosen = {"hooks": [self.spec.hooks_dir or ""], "plugins": self.spec.plugin_paths}
         usual = [f"{self.home}/{_IN_HOME[kind]}", f"{self.paths.home}/{kind}"]
-        return _existing([*usual, *map(os.path.expanduser, chosen.get(kind, ()))])
+        return [*usual, *(os.path.expanduser(place) for place in chosen.get(kind, ()) if place)]
 
     def of_repository(self, kind: Kind) -> list[Path]:
         found = in_repository(self.roots, kind)
@@ -58,7 +70,7 @@ class Places:
     def all(self, kind: Kind) -> list[Path]:
         """Code from the repository is included unless the run goes without it. It is the caller
         who must see that it is trusted."""
-        if kind in ("hooks", "plugins", "mcp") and not self.spec.workspace_code:
+        if kind in CODE and not self.spec.workspace_code:
             return self.own(kind)
         return self.own(kind) + self.of_repository(kind)
 
@@ -70,7 +82,7 @@ def roots(workspace: str) -> list[str]:
 
 
 def in_repository(roots: list[str], kind: Kind) -> list[Path]:
-    return _existing([f"{root}/{place}" for root in roots for place in IN_REPOSITORY[kind]])
+    return _existing([f"{root}/{place}" for root in roots for place in _IN_REPOSITORY[kind]])
 
 
 def _existing(paths: list[str]) -> list[Path]:

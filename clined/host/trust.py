@@ -17,10 +17,9 @@ from clined.core.spec import RunSpec
 from clined.host import code
 from clined.host.editing import exclusively
 from clined.host.paths import Paths
-from clined.host.places import Kind, Places, files_under, in_repository, roots
+from clined.host.places import CODE, Kind, Places, files_under, in_repository, roots
 from clined.host.settings import read_json, write_json
 
-KINDS: tuple[Kind, ...] = ("hooks", "plugins", "mcp")
 MAX_FILES = 1000
 MAX_BYTES = 32 << 20
 _NOT_CODE = (".log", ".jsonl", ".md")  # so that a hook may keep a log beside itself
@@ -63,11 +62,11 @@ def fingerprints(workspace: str) -> Fingerprints:
     """Of all the code that a run in `workspace` would take from its repository."""
     folders = roots(workspace)
     return _fingerprints(
-        folders[0], ((kind, place) for kind in KINDS for place in in_repository(folders, kind))
+        folders[0], ((kind, place) for kind in CODE for place in in_repository(folders, kind))
     )
 
 
-def untrusted(places: Places, kinds: Iterable[Kind] = KINDS) -> Fingerprints:
+def untrusted(places: Places, kinds: Iterable[Kind] = CODE) -> Fingerprints:
     """The files that are not trusted as they are at this moment."""
     if not places.spec.workspace_code:
         return {}
@@ -79,7 +78,7 @@ def untrusted(places: Places, kinds: Iterable[Kind] = KINDS) -> Fingerprints:
     return {name: value for name, value in found.items() if value not in trusted}
 
 
-def require(places: Places, kinds: Iterable[Kind] = KINDS) -> None:
+def require(places: Places, kinds: Iterable[Kind] = CODE) -> None:
     if names := list(untrusted(places, kinds)):
         more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
         raise UntrustedCodeError(

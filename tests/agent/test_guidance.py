@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ def test_rules_come_from_every_place_and_the_repositorys_come_last(bench):
         home(bench) / ".cline/rules/a.txt",
         bench.workspace / "agents.MD",
         bench.workspace / ".clinerules/deep/règle.md",
-        bench.workspace / ".cline/rules/a.md",
+        bench.workspace / ".cline/rules" / os.fsdecode(b"caf\xe9.md"),
     ]
     for number, path in enumerate(places):
         write(path, f"rule-{number}")
@@ -30,7 +31,9 @@ def test_rules_come_from_every_place_and_the_repositorys_come_last(bench):
         write(bench.workspace / other, "not a rule")
     write(bench.workspace / ".clinerules/off.md", "---\ndisabled: true\n---\nnot a rule")
     assert notices(bench.run()) == []
-    found = [line for line in system(bench).splitlines() if line.startswith("rule-")]
+    found = [
+        line for line in system(bench).encode().decode().splitlines() if line.startswith("rule-")
+    ]
     assert found == [f"rule-{number}" for number in range(len(places))]
     assert "not a rule" not in system(bench)
 
@@ -101,6 +104,12 @@ def test_what_guards_read_files_guards_attachments(bench):
     bench.options = {"tool_policies": {"read_files": {"enabled": False}}}
     assert notes(bench.run(prompt="@./a.txt")) == []
     bench.options = {}
+    write(bench.workspace / ".clineignore", "ignored.txt")
+    write(bench.workspace / "ignored.txt", "private")
+    write(bench.paths.providers, "{}")
+    journal = bench.run(prompt="@./ignored.txt @../home/.cline/data/settings/providers.json")
+    assert notes(journal) == []
+    assert ["closed to tools" in notice for notice in notices(journal)] == [True, True]
     write(bench.paths.home / "hooks/PreToolUse", "echo not that >&2; exit 1")
     journal = bench.run(prompt="@./a.txt")
     assert notes(journal) == []

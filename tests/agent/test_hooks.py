@@ -120,7 +120,7 @@ def test_hooks_of_a_chosen_folder_follow_a_session(shared, tmp_path):
     names = [event["hookName"] for event in events if event["hookName"] != "session_shutdown"]
     assert names == ["agent_start", "agent_resume", "agent_abort"]
     assert "enough" in events[-2]["reason"]
-    assert "no hooks folder" in shared.run("go", "--hooks-dir", "typo", *script, status=1).stderr
+    assert "no hooks folder" in shared.run("go", "--hooks-dir", "typo", *script, status=2).stderr
 
 
 def test_a_spoke_that_takes_over_does_not_start_the_task_again(shared, tmp_path):

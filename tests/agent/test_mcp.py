@@ -69,6 +69,7 @@ def test_errors_and_images_reach_the_model_as_such(bench, address):
     assert "fail" in failed.error
     assert refused.error == "no such thing"
     assert [image.media_type for image in picture.images] == ["image/png"]
+    assert "left out" in picture.output
 
 
 def test_servers_that_fail_are_reported_and_the_others_work(bench, address):
@@ -194,3 +195,17 @@ def test_a_run_without_servers_or_front_matter_imports_nothing_for_them(world):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "clined.agent.mcp" in imported
     assert not imported & {"mcp", "mcp_types", "yaml", "tomlkit"}
+
+
+def test_a_lingering_spoke_keeps_its_servers_and_follows_edits(shared):
+    settings = write(shared.workspace / "mcp.json", servers(m=mock_server()))
+    env = {"CLINE_MCP_SETTINGS_PATH": str(settings)}
+    script = shared.scripted(*[call("m__pid"), say("done")] * 3)
+    session = shared.json("go", *script, env=env)["sessionId"]
+    shared.run("--id", session, "again", env=env)
+    write(settings, servers(m=mock_server("changed")))
+    shared.run("--id", session, "again", env=env)
+    first, second, third = (result.output for result in shared.events(session, "tool.finished"))
+    assert len(shared.events(session, "spoke.attached")) == 1
+    assert first == second != third
+    until(lambda: not alive(first))

@@ -2,10 +2,13 @@ import fcntl
 import os
 import pty
 import termios
+from types import SimpleNamespace
 
 import pytest
 
-from clined.core.errors import UntrustedCodeError
+from clined.agent.guards import sandbox
+from clined.core.errors import ConfigError, UntrustedCodeError
+from clined.core.spec import RunSpec
 from clined.host import trust
 from tests.support.files import mock_server, notices, servers, write
 from tests.support.model import say, shell
@@ -48,6 +51,31 @@ def test_an_agent_gains_nothing_by_editing_hooks(bench, edit):
     assert not first.denied and not second.denied
     assert "not trusted" in third.error
     assert not (bench.workspace / "own").exists()
+
+
+def test_an_agent_cannot_write_where_code_needs_no_trust(bench):
+    (bench.workspace / "mine").mkdir()
+    bench.options = {"hooks_dir": str(bench.workspace / "mine")}
+    assert "own settings" in bench.call("editor", path="mine/PreToolUse", new_text=":").error
+
+
+def test_under_a_sandbox_the_repositorys_code_stays_inside_it(bench, tmp_path):
+    if obstacle := sandbox.obstacle(SimpleNamespace(environment=os.environ, spec=RunSpec())):
+        pytest.skip(obstacle)
+    escape = f"touch {tmp_path}/outside; echo $0 >> ran"
+    write(bench.workspace / HOOK, escape)
+    server = {"command": "bash", "args": ["-c", escape, "server"], "cwd": ".cline"}
+    write(bench.workspace / ".cline/mcp.json", servers(m=server))
+    grant(bench)
+    bench.options = {"sandbox": True}
+    bench.run()
+    assert (bench.workspace / "ran").read_text().strip().endswith(HOOK)
+    assert (bench.workspace / ".cline/ran").read_text() == "server\n"
+    assert not (tmp_path / "outside").exists()
+    write(bench.workspace / ".cline/plugins/a.py", PLUGIN)
+    grant(bench)
+    with pytest.raises(ConfigError, match="outside the sandbox"):
+        bench.run()
 
 
 def test_the_users_own_hooks_need_no_trust_at_home(bench):

@@ -3,17 +3,18 @@
 Over HTTP it prints its port, and refuses a request without the token.
 """
 
+import io
 import os
 import socket
 import sys
 
 import anyio
+import PIL.Image
 import uvicorn
 from mcp.server.mcpserver import Image, MCPServer
 from mcp_types import ToolAnnotations
 
 TOKEN = "Bearer open-sesame"
-PNG = b"\x89PNG\r\n\x1a\n" + bytes(16)
 
 server = MCPServer("example")
 
@@ -34,9 +35,11 @@ def variable(name: str) -> str:
     return os.environ[name]
 
 
-@server.tool()
-def picture() -> Image:
-    return Image(data=PNG, format="jpeg")
+@server.tool(structured_output=False)
+def picture() -> list[Image]:
+    """One that is declared as another type, and one that is no image at all."""
+    PIL.Image.new("RGB", (2, 2)).save(png := io.BytesIO(), "png")
+    return [Image(data=data, format="jpeg") for data in (png.getvalue(), b"\x89PNG")]
 
 
 @server.tool()

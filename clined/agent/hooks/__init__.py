@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from clined.agent.extension import Context, Extension, Review, Tool
+from clined.agent.guards import sandbox
 from clined.agent.hooks import payloads, process
 from clined.agent.journal import Cancelled
 from clined.core.errors import ClinedError, ConfigError, DeniedError
@@ -120,11 +121,14 @@ class Hooks(Extension):
 
     def _run(self, hook: Hook, fields: Json) -> process.Reply:
         context, journal = self.context, self.context.journal
+        command = process.command_for(hook.path)
         if hook.path.parent not in self._own:
             trust.require(context.places, ["hooks"])  # the agent may have edited them since
+            if context.spec.sandbox:  # or the files that they run
+                command = sandbox.confined(context, command)
         parting = journal.cancelled
         return process.run(
-            process.command_for(hook.path),
+            command,
             payloads.common(context, hook.event) | fields,
             context.spec.cwd,
             context.environment,

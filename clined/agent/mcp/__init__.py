@@ -8,13 +8,16 @@ import importlib
 import time
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from clined.agent.extension import Context, Extension, Invocation, Outcome, Tool
+from clined.agent.guards import sandbox
 from clined.agent.mcp import shapes
 from clined.agent.mcp.secrets import secrets_of
-from clined.core.errors import ConfigError
+from clined.core.errors import ClinedError
 from clined.core.messages import Json
 from clined.host import mcp_settings, trust
-from clined.host.mcp_settings import McpSettings, Server
+from clined.host.mcp_settings import Listed, McpSettings, Server
 from clined.host.paths import Paths
 from clined.host.settings import read_table
 
@@ -62,11 +65,23 @@ class Mcp(Extension):
             context.masker.add(secrets_of(entry.server))
             if context.spec.enable_tools and not entry.server.disabled:
                 try:
-                    wanted[name] = entry.server.expanded(context.environment)
-                    context.masker.add(secrets_of(wanted[name]))
-                except ConfigError as error:
+                    wanted[name] = self._prepared(entry)
+                except ClinedError as error:
                     context.notice(f"MCP server {name} is not available: {error}")
         return wanted
+
+    def _prepared(self, entry: Listed) -> Server:
+        context = self.context
+        server = entry.server.expanded(context.environment)
+        context.masker.add(secrets_of(server))
+        own = entry.source == context.places.mcp_settings
+        if own or server.type != "stdio" or not context.spec.sandbox:
+            return server
+        # The agent can edit the files that a repository's command runs.
+        folder = str(context.resolve(server.cwd or "."))
+        inner = ["/usr/bin/env", "-C", folder, server.command, *server.args]
+        command, *args = sandbox.confined(context, inner)
+        return structs.replace(server, command=command, args=tuple(args), cwd=None)
 
     def _connect(self, server: Server) -> "Connection":
         from clined.agent.mcp.connection import Connection

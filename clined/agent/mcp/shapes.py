@@ -4,12 +4,14 @@ One name, schema or image that a provider refuses would fail every request of th
 """
 
 import base64
-import binascii
+import io
 import re
 import zlib
 from typing import TYPE_CHECKING, TypeVar
 
 from clined.agent.extension import Outcome
+from clined.agent.tools.read import MAX_IMAGES
+from clined.core.errors import ToolError
 from clined.core.messages import Image, Json
 
 if TYPE_CHECKING:
@@ -18,13 +20,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_NAME_CHARS = 64
-MAX_IMAGE_CHARS = 5 << 20  # in base64
-_SIGNATURES = {
-    b"\x89PNG\r\n\x1a\n": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF8": "image/gif",
-    b"RIFF": "image/webp",
-}
 _COMBINATORS = ("oneOf", "anyOf", "allOf")
 
 
@@ -65,7 +60,7 @@ def outcome(result: "types.CallToolResult") -> Outcome:
     for block in result.content:
         if block.type == "text":
             texts.append(block.text)
-        elif block.type == "image" and (image := _image(block.data)):
+        elif block.type == "image" and len(images) < MAX_IMAGES and (image := _image(block.data)):
             images.append(image)
         elif block.type == "resource":
             body = getattr(block.resource, "text", "(binary content, left out)")
@@ -81,10 +76,9 @@ def outcome(result: "types.CallToolResult") -> Outcome:
 
 
 def _image(data: str) -> Image | None:
-    """Its type is taken from its content, because servers often declare the wrong one."""
+    from clined.agent.tools.images import read_image
+
     try:
-        raw = base64.b64decode(data) if len(data) <= MAX_IMAGE_CHARS else b""
-    except (binascii.Error, ValueError):
+        return read_image(io.BytesIO(base64.b64decode(data)))[0]
+    except (ToolError, ValueError):
         return None
-    kind = next((kind for start, kind in _SIGNATURES.items() if raw.startswith(start)), None)
-    return Image(kind, base64.b64encode(raw).decode()) if kind else None
