@@ -36,9 +36,8 @@ def private_places(context: Context) -> set[Path]:
 
 def executed_places(context: Context) -> set[Path]:
     """Where a file that is written gets run, with no trust asked for."""
-    documents = Path(context.environment.get("HOME", "/"), "Documents", "Cline", "Hooks")
     own = (paths.home / name for paths in homes(context) for name in _EXECUTED)
-    return set(map(real, (documents, context.paths.data / "cron", *own)))
+    return set(map(real, (*context.places.executed(), context.paths.data / "cron", *own)))
 
 
 def writable_roots(context: Context) -> list[Path]:
