@@ -5,12 +5,12 @@ Once the tombstone is committed the projections finish the job, in this hub or t
 """
 
 import asyncio
-import shutil
 from collections import deque
 from typing import TYPE_CHECKING
 
 from clined.core.errors import DamagedLogError
 from clined.core.events.session import SessionErased
+from clined.store.files import remove_tree
 from clined.store.projections import Projections
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ async def erase(hub: "Hub", session_id: str, *, idle_since: int | None = None) -
             hub.sessions.record(session_id, tombstone)
             await hub.recorder.settled()
             break
-    await asyncio.to_thread(shutil.rmtree, hub.paths.output(session_id), ignore_errors=True)
+    await asyncio.to_thread(remove_tree, hub.paths.output(session_id))
     return True
 
 

@@ -1,5 +1,6 @@
 """Files that only their owner can read."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -24,6 +25,18 @@ def flush(path: Path) -> None:
         os.fsync(handle)
     finally:
         os.close(handle)
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder, even if a tool has made parts of it read-only."""
+    import shutil
+
+    for parent, names, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            with contextlib.suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_private(path: Path, data: bytes, *, durable: bool = False) -> None:

@@ -5,7 +5,6 @@ A snapshot is a pure function of the session's events up to its `sequence`.
 
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from clined.core.session import Participant, RunSummary
 from clined.core.spec import RunSpec
 from clined.core.transcript import Transcript
 from clined.store import layout
-from clined.store.files import write_private
+from clined.store.files import remove_tree, write_private
 from clined.store.index import Index
 from clined.store.log import TOMBSTONE, Log
 from clined.store.progress import Progress, unwatched
@@ -119,7 +118,7 @@ class Snapshots:
         if content is None:
             self.path(session_id).unlink(missing_ok=True)
             if self._log.last(session_id, TOMBSTONE) == self._log.last(session_id) != 0:
-                shutil.rmtree(self._output / session_id, ignore_errors=True)
+                remove_tree(self._output / session_id)
         else:
             write_private(self.path(session_id), content)
 

@@ -115,7 +115,8 @@ def test_a_fork_in_mid_call_is_a_valid_history_and_repeats_nothing(shared, model
 
 
 def test_a_fork_that_is_sent_again_is_made_once_and_overwrites_nothing(world):
-    write(world.paths.log, one=conversation(), two=conversation())
+    (scratch := world.paths.output("one") / "tmp").mkdir(parents=True)
+    write(world.paths.log, one=conversation(output=str(scratch)), two=conversation())
     wire = world.wire()
     for _ in range(2):
         wire.call("session.fork", "one", newSessionId="copy")

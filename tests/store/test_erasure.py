@@ -60,8 +60,9 @@ def test_erasure_is_finished_when_a_reader_lets_go_even_by_the_next_hub(world, h
 def test_a_crash_after_the_tombstone_leaves_nothing_behind(world):
     write(world.paths.log, one=conversation(SECRET))
     assert world.json("history", "search", SECRET)
-    world.paths.output("one").mkdir(parents=True)
-    (world.paths.output("one") / "long").write_text(SECRET)
+    (cache := world.paths.output("one") / "cache").mkdir(parents=True)
+    (cache / "long").write_text(SECRET)
+    cache.chmod(0o500)
     (world.paths.sessions / ".one.json.0a0a0a0a.tmp").write_text(SECRET)
     write(world.paths.log, one=[SessionErased()])
     world.run("hub", "start")

@@ -136,9 +136,12 @@ def _with_own_output(history: list[Event], old: Path, new: Path) -> list[Event]:
     bodies = [events.encode(event) for event in history]
     for path in old.glob("*.txt"):
         named = bytes(path)
-        if any(named in body for body in bodies):
-            os.link(path, private_dir(new) / path.name)
-    return [events.decode(b.replace(bytes(old) + b"/", bytes(new) + b"/")) for b in bodies]
+        if path.is_file() and any(named in body for body in bodies):
+            copy = private_dir(new) / path.name
+            with contextlib.suppress(FileExistsError):  # from a first attempt that was cut off
+                os.link(path, copy, follow_symlinks=False)
+            bodies = [body.replace(named, bytes(copy)) for body in bodies]
+    return list(map(events.decode, bodies))
 
 
 @command("session.delete", need="write")
