@@ -91,6 +91,16 @@ class Session(Struct, kw_only=True):
             return "failed"
         return "completed" if self.reason == "completed" else "aborted"
 
+    def accepts(self, event: Event) -> bool:
+        """Nothing follows a tombstone. And the hub and a spoke may settle the same call or request
+        at the same moment, when one of them ends the run: the first to be logged counts."""
+        match event:
+            case run_events.ToolFinished():
+                return self.run is not None and event.call_id in self.run.calls
+            case run_events.ApprovalResolved():
+                return any(event.approval_id == request.approval_id for request in self.approvals)
+        return self.exists or isinstance(event, ev.SessionCreated)
+
     def apply(self, event: Event, time: int) -> None:
         if event.transient:
             return

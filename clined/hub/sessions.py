@@ -57,8 +57,8 @@ class Sessions:
         observing = bool(self._unobserved)
         for event in events:
             if not event.transient:
-                if not session.exists and not isinstance(event, SessionCreated):
-                    continue  # nothing follows a tombstone
+                if not session.accepts(event):
+                    continue
                 session.apply(event, now)
                 self._unobserved.append((session, event))
             self._recorder.append(Draft(session_id, event, now, epoch, frame))
