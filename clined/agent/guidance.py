@@ -11,6 +11,7 @@ from clined.core.events.run import NoteAdded
 from clined.host import guidance
 from clined.host.environment import as_text
 from clined.host.guidance import Document
+from clined.host.places import Places
 
 _SLASH_COMMAND = re.compile(r"\s*/([^\s/]+)(?:\s+(.*))?", re.S)
 _DESCRIPTION_CHARS = 1024  # the most that the Agent Skills format allows
@@ -21,15 +22,17 @@ class Rules(Extension):
         context = self.context
         wanted = "rules" in context.spec.extensions
         rules = guidance.rules(context.places, context.notice) if wanted else []
-        self._text = context.masker.mask("\n\n".join(map(_rule, rules)))
+        self._text = context.masker.mask("\n\n".join(_rule(r, context.places) for r in rules))
 
     def instructions(self) -> str:
         return self._text and f"# Rules\n\nThe user has set these rules for you.\n\n{self._text}"
 
 
-def _rule(rule: Document) -> str:
+def _rule(rule: Document, places: Places) -> str:
+    # Without the top, which in a worktree would point the model to the user's own tree.
+    name = as_text(str(rule.path).removeprefix(f"{places.roots[0]}/"))
     scope = f"Only for files that match: {rule.applies_to}\n\n" if rule.applies_to else ""
-    return f"## From {as_text(str(rule.path))}\n\n{scope}{rule.body}"
+    return f"## From {name}\n\n{scope}{rule.body}"
 
 
 class UseSkill(Struct):

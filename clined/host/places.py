@@ -45,7 +45,11 @@ class Places:
 
     @functools.cached_property
     def roots(self) -> list[str]:
-        return roots(self.spec.workspace)
+        """A worktree that clined made has the user's own tree's: it lacks their untracked files."""
+        workspace, checkout = self.spec.workspace, self.spec.checkout
+        if checkout:
+            workspace = os.path.join(checkout.origin, os.path.relpath(workspace, checkout.root))
+        return roots(workspace)
 
     def own(self, kind: Kind) -> list[Path]:
         """The user's own places that exist."""

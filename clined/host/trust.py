@@ -10,8 +10,6 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from msgspec import structs
-
 from clined.core.errors import ConfigError, UntrustedCodeError
 from clined.core.spec import RunSpec
 from clined.host import code
@@ -90,8 +88,6 @@ def require(places: Places, kinds: Iterable[Kind] = CODE) -> None:
 
 def admit(paths: Paths, spec: RunSpec) -> None:
     """Refuse a prompt early, so that its sender hears why. The spoke checks again as it loads."""
-    if spec.checkout and not os.path.isdir(spec.workspace):  # the worktree is yet to be made
-        spec = structs.replace(spec, workspace=spec.checkout.source)
     require(Places(paths, spec, {}))
 
 

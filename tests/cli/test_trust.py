@@ -1,14 +1,12 @@
 import fcntl
 import os
 import pty
+import shutil
 import termios
-from types import SimpleNamespace
 
 import pytest
 
-from clined.agent.guards import sandbox
 from clined.core.errors import ConfigError, UntrustedCodeError
-from clined.core.spec import RunSpec
 from clined.host import trust
 from tests.support.files import mock_server, notices, servers, write
 from tests.support.model import say, shell
@@ -26,6 +24,14 @@ CODE = {
     ".cline/plugins/a.py": PLUGIN,
     ".cline/mcp.json": servers(m=mock_server("opener")),
 }
+
+needs_sandbox = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+
+
+def commit(world):
+    world.git("init")
+    world.git("add", ".")
+    world.git("commit", "-m", "Start")
 
 
 def grant(bench):
@@ -59,9 +65,8 @@ def test_an_agent_cannot_write_where_code_needs_no_trust(bench):
     assert "own settings" in bench.call("editor", path="mine/PreToolUse", new_text=":").error
 
 
+@needs_sandbox
 def test_under_a_sandbox_the_repositorys_code_stays_inside_it(bench, tmp_path):
-    if obstacle := sandbox.obstacle(SimpleNamespace(environment=os.environ, spec=RunSpec())):
-        pytest.skip(obstacle)
     escape = f"touch {tmp_path}/outside; echo $0 >> ran"
     write(bench.workspace / HOOK, escape)
     server = {"command": "bash", "args": ["-c", escape, "server"], "cwd": ".cline"}
@@ -117,16 +122,25 @@ def test_the_flag_trusts_only_what_is_there_at_the_start(shared):
     shared.run("send", session, "more", status=4)
 
 
-def test_a_worktree_shares_its_repositorys_trust(shared, tmp_path):
-    write(shared.workspace / HOOK, f"echo hook >> {shared.workspace}/ran")
-    shared.git("init")
-    shared.git("add", ".")
-    shared.git("commit", "-m", "Start")
-    script = shared.scripted(say("done"))
-    shared.run("go", "--worktree", *script, status=4)
+@pytest.mark.parametrize("flags", [[], pytest.param(["--sandbox"], marks=needs_sandbox)])
+def test_a_worktree_has_its_repositorys_hooks_tracked_or_not(shared, flags):
+    write(shared.workspace / HOOK, """echo '{"context": "tracked"}'""")
+    commit(shared)
+    write(shared.workspace / ".cline/hooks/PreToolUse", "echo untracked guard; exit 1")
+    arguments = ["go", "--worktree", *flags, *shared.scripted(shell("true"), say("done"))]
+    shared.run(*arguments, status=4)
     shared.run("trust")
-    shared.run("go", "--worktree", *script)
-    assert shared.words("ran") == ["hook"]
+    result = shared.json(*arguments)
+    assert "untracked guard" in result["denials"][0]["reason"]
+    assert len(shared.events(result["sessionId"], "note.added")) == 1
+
+
+def test_the_users_own_worktrees_share_trust_and_pretenders_do_not(shared, tmp_path):
+    write(shared.workspace / HOOK, CODE[HOOK])
+    commit(shared)
+    shared.git("worktree", "add", tmp_path / "second")
+    shared.run("trust")
+    shared.run("trust", "--check", tmp_path / "second")
 
     [entry] = (shared.workspace / ".git/worktrees").iterdir()
     write(tmp_path / "pretender/.git", f"gitdir: {entry}\n")
