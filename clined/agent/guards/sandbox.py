@@ -89,6 +89,8 @@ def _mounts(context: Context) -> Iterator[tuple[Path, str]]:
     yield from each("--ro-bind", [real("/etc/resolv.conf"), real(context.paths.home / "skills")])
     tops = {top for root in roots if (top := repository_root(root))}
     yield from each("--ro-bind", [real(context.spec.cwd), *tops])
+    if checkout := context.spec.checkout:  # a worktree's hooks and skills are there
+        yield from each("--ro-bind", [Path(checkout.origin)])
     yield from each(writing, roots)
     for top in tops:
         own, shared = _git_folders(top, roots)
