@@ -168,3 +168,17 @@ def test_a_person_at_a_terminal_is_asked(shared, answer, status, ran):
         assert process.wait() == status
     assert HOOK.encode() in shown
     assert len(shared.words("ran")) == ran
+
+
+@needs_sandbox
+def test_a_sandboxed_worktree_can_commit_but_not_edit_the_hooks_it_reads(shared):
+    hook = write(shared.workspace / HOOK, "true")
+    commit(shared)
+    identity = "-c user.name=Test -c user.email=test@example.invalid"
+    commands = shell(f"touch new && git add new && git {identity} commit -m New", f": > {hook}")
+    script = shared.scripted(commands, say("done"))
+    session = shared.json("go", "--worktree", "--sandbox", "--trust", *script)["sessionId"]
+    [result] = shared.events(session, "tool.finished")
+    assert [entry["success"] for entry in result.output] == [True, False]
+    assert "New" in shared.git("log", "--all", "--format=%s")
+    assert hook.read_text() == "true"
