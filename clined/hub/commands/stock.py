@@ -1,15 +1,21 @@
 """The session commands that only Cline's own clients send."""
 
+import msgspec
 from msgspec import field, structs
 
-from clined.core.errors import InvalidResumeError
+from clined.core.errors import BusyError, InvalidResumeError, UsageError
 from clined.core.events.session import SessionUpdated
 from clined.core.messages import Json
 from clined.core.spec import Secrets
 from clined.host.resolve import resolve_spec
 from clined.hub.commands import Call, command, sessions
+from clined.protocol import compaction
 from clined.protocol.creation import Connection, Creation
 from clined.protocol.frames import Payload
+
+
+class Compaction(Payload):
+    state: compaction.State
 
 
 class Reconnection(Payload):
@@ -46,6 +52,19 @@ async def update_connection(call: Call, change: Reconnection) -> Json:
 async def compaction_state(call: Call, _: Payload) -> Json:
     """Compaction is in the log, so there is no state for a client to carry between sessions."""
     return {"sessionId": call.hub.sessions.peek(call.session_id).id}
+
+
+@command("session.compaction.update", need="write", payload=Compaction)
+async def compact(call: Call, change: Compaction) -> Json:
+    hub, session_id = call.hub, call.session_id
+    history = await hub.projector.query(lambda p: p.log.transcript(session_id).messages)
+    if (session := hub.sessions.open(session_id)).busy:
+        raise BusyError(f"session {session_id} is at work: compact it when its run has ended")
+    try:
+        hub.sessions.record(session_id, compaction.compacted(change.state, history))
+    except msgspec.ValidationError as error:
+        raise UsageError(f"state.messages: {error}") from None
+    return {"updated": True, **sessions.describe(hub, session)}
 
 
 @command("session.hook", need="write")
