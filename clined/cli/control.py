@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from clined.cli.follow import follow
-from clined.cli.offers import connect
 from clined.cli.run import read_prompt, submit
 from clined.cli.shared import Invocation, shared
 from clined.cli.views import View, make_view, view_flags
@@ -36,6 +35,8 @@ def attach(
     call: Invocation, session: str, since: int, observe: bool, offer: tuple[str, ...], **flags: Any
 ) -> int:
     """Show a session's history, then follow it until its work is done."""
+    from clined.cli.offers import connect
+
     view = make_view(call, transcript=True, **flags)
     with connect(call, observe=observe, offered=offer) as client:
         watch = SessionWatch(client, client.resolve(session), since)
