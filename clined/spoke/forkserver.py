@@ -24,10 +24,12 @@ def main() -> None:
     log.write_to(paths.hub_log)
 
     from clined.agent import mcp, plugins, providers
+    from clined.core import events
     from clined.spoke.process import run_spoke
 
     processes.subreaper_switch()
-    loaded: set[str] = set()
+    events.decoder()
+    loaded: dict[str, providers.ProviderModule] = {}
     revival: list[str] | None = None
     with open(0, "rb", buffering=0, closefd=False) as requests:
         for verb, *named in (line.decode().split() for line in requests):
@@ -35,15 +37,19 @@ def main() -> None:
                 revival = named
                 continue
             with contextlib.suppress(ClinedError):  # the run that meets the fault reports it
-                for provider in {*named} - loaded if named or loaded else {_usual_provider(paths)}:
-                    providers.load(provider).warm_up()
-                    loaded.add(provider)
+                for name in named or ([] if loaded else [_usual_provider(paths)]):
+                    if name not in loaded:
+                        loaded[name] = providers.load(name)
+                        loaded[name].warm_up()
             plugins.entry_points()
             mcp.warm_up(paths)
             gc.freeze()
             if verb == "fork" and os.fork() == 0:
                 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
                 gc.enable()
+                # A spare has time to copy the pages that its first request will write to.
+                for provider in [] if named else loaded.values():
+                    provider.warm_up()
                 run_spoke(paths)
     if revival is not None and paths.hub_lock.exists():
         daemons.spawn_hub(paths, *revival)

@@ -31,10 +31,10 @@ encode = msgspec.json.Encoder().encode
 
 
 @functools.cache
-def _decoder() -> msgspec.json.Decoder[Any]:
+def decoder() -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(functools.reduce(operator.or_, KINDS.values()))
 
 
 def decode(body: bytes | msgspec.Raw) -> Event:
-    event: Event = _decoder().decode(body)
+    event: Event = decoder().decode(body)
     return event
