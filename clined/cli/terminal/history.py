@@ -1,0 +1,26 @@
+"""What was typed before, in a file that only its owner can read."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from prompt_toolkit.history import FileHistory, History, InMemoryHistory, ThreadedHistory
+
+from clined.store.files import open_private, private_dir
+
+_MAX_ENTRY = 10_000  # characters; a pasted log is not worth recalling
+
+
+class _Kept(FileHistory):
+    def store_string(self, string: str) -> None:
+        if len(string) <= _MAX_ENTRY:
+            with contextlib.suppress(OSError):  # a full disk must not cost the prompt itself
+                super().store_string(string)
+
+
+def open_history(folder: Path) -> History:
+    try:
+        os.close(open_private(path := private_dir(folder) / "terminal-history"))
+    except OSError:
+        return InMemoryHistory()
+    return ThreadedHistory(_Kept(path))
