@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from clined.cli import terminal
 from clined.cli.follow import follow
 from clined.cli.run import read_prompt, submit
 from clined.cli.shared import Invocation, shared
@@ -14,11 +15,10 @@ from clined.sdk.watch import SessionWatch
 
 
 @click.command()
-@click.argument("session")
+@click.argument("session", required=False)
 @click.option(
     "--since",
     type=click.IntRange(min=0),
-    default=0,
     metavar="SEQUENCE",
     help="Start after this event.",
 )
@@ -32,14 +32,30 @@ from clined.sdk.watch import SessionWatch
 @view_flags
 @shared
 def attach(
-    call: Invocation, session: str, since: int, observe: bool, offer: tuple[str, ...], **flags: Any
+    call: Invocation,
+    session: str | None,
+    since: int | None,
+    observe: bool,
+    offer: tuple[str, ...],
+    **flags: Any,
 ) -> int:
-    """Show a session's history, then follow it until its work is done."""
+    """Show a session's history, then follow it. On a terminal, take part in it."""
+    from clined.cli.choosing import choose_session
+    from clined.cli.conversation import Conversation
     from clined.cli.offers import connect
 
     view = make_view(call, transcript=True, **flags)
     with connect(call, observe=observe, offered=offer) as client:
-        watch = SessionWatch(client, client.resolve(session), since)
+        interactive = terminal.is_possible(call)
+        session_id = (
+            choose_session(client, may_ask=interactive)
+            if session is None
+            else client.resolve(session)
+        )
+        if interactive:
+            conversation = Conversation(client, session_id, {})
+            return terminal.converse(call, conversation, since=since, verbose=flags["verbose"])
+        watch = SessionWatch(client, session_id, since or 0)
         status = follow(watch, view)
         return status if watch.ended else 0
 

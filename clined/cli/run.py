@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from clined import __version__
-from clined.cli import stdin
+from clined.cli import stdin, terminal
 from clined.cli.flags import run_flags, run_options
 from clined.cli.follow import follow
 from clined.cli.main import COMMANDS
@@ -39,6 +39,7 @@ class _Root(click.Command):
 @click.command(cls=_Root)
 @click.argument("words", nargs=-1, metavar="PROMPT")
 @click.option("-z", "--zen", is_flag=True, help="Leave the run to the hub, and return at once.")
+@click.option("-i", "--tui", is_flag=True, help="Stay in the session. The default with no PROMPT.")
 @click.option("--id", "session", metavar="ID", help="Continue this session.")
 @click.option("-k", "--key", metavar="KEY", help="API key, for this run only.")
 @run_flags
@@ -49,6 +50,7 @@ def run(
     call: Invocation,
     words: tuple[str, ...],
     zen: bool,
+    tui: bool,
     session: str | None,
     key: str | None,
     partial: bool,
@@ -60,7 +62,10 @@ def run(
     _refuse_typos(words)
     options = run_options(flags, new_session=session is None)
     view = make_view(call, partial=partial, json_format=json_format, verbose=verbose)
-    prompt, still_open = read_prompt(words)
+    if tui and (zen or not terminal.is_possible(call)):
+        raise UsageError("-i needs a terminal for input and output, and neither --json nor --zen")
+    tui = tui or (not words and not zen and terminal.is_possible(call))
+    prompt, still_open = read_prompt(words) if words or not tui else ("", False)
     if session is None and sys.stderr.isatty() and not call.is_remote:
         from clined.cli.trust import ask_for_trust
 
@@ -69,6 +74,11 @@ def run(
         _require_price(call, options)
     with call.connect(start=True, detached=zen) as client:
         session_id = client.resolve(session) if session else new_session_id()
+        if tui:
+            from clined.cli.conversation import Conversation
+
+            conversation = Conversation(client, session_id if session else None, options, key)
+            return terminal.converse(call, conversation, prompt=prompt, verbose=verbose)
         request = {
             "sessionId": session_id,
             "create": session is None,

@@ -156,6 +156,15 @@ class Log:
         )
         return self._scalar(sql, stream, kind) or 0
 
+    def before_last(self, stream: str, kinds: Sequence[str], count: int) -> int:
+        """The sequence of the event of `kinds` that `count` more follow; 0 if there is none."""
+        marks = ",".join("?" * len(kinds))
+        sql = (
+            f"SELECT sequence FROM events WHERE stream = ? AND kind IN ({marks})"
+            " ORDER BY sequence DESC LIMIT 1 OFFSET ?"
+        )
+        return self._scalar(sql, stream, *kinds, count) or 0
+
     def sequences(self, stream: str | None, after: int, until: int, limit: int) -> list[int]:
         """Where a stream's events are, or everyone's, without reading them."""
         where, values = _range(stream, after, until)
