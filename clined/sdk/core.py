@@ -60,14 +60,14 @@ class ClineCore(contextlib.AbstractContextManager["ClineCore"]):
         """Connect. `url` and `token` are for `remote`; `home` and `data_dir`, for the others."""
         if backend_mode not in get_args(Backend):
             raise UsageError(f"backend_mode must be one of {', '.join(get_args(Backend))}")
-        if url and backend_mode not in ("auto", "remote"):
+        if url is not None and backend_mode not in ("auto", "remote"):
             raise UsageError(f"a url is for backend_mode 'remote', not {backend_mode!r}")
         lent = capabilities or Capabilities()
         tools = [as_tool(function) for function in lent.tools]
         tools += [FunctionTool(function, name) for name, function in lent.offers.items()]
         declared = [each.declaration() for each in tools]
         offers.advertised(declared)
-        if url or backend_mode == "remote":
+        if url is not None or backend_mode == "remote":
             ends = open_remote(url, token)
         else:
             paths = Paths(home, data_dir)

@@ -105,6 +105,20 @@ def test_an_unsafe_or_malformed_address_is_refused(given):
         endpoint(given)
 
 
+def test_an_empty_address_does_not_mean_this_machine(shared):
+    assert "needs an address" in shared.run("--remote", "", "ps", status=2).stderr
+
+
+def test_a_client_whose_token_is_revoked_stops_following(shared, laptop):
+    remote = "--remote", admit(shared, laptop)
+    session = shared.zen(*shared.scripted(shell("sleep 600")), "wait here")
+    follower = laptop.spawn(*remote, "--json", "attach", session)
+    follower.stdout.readline()
+    shared.run("hub", "token", "revoke", f"laptop-{laptop.paths.key}")
+    assert "revoked" in follower.communicate()[1] and follower.returncode == 1
+    shared.run("abort", session)
+
+
 def test_listening_for_others_needs_a_certificate(world):
     world.write_settings("clined.toml", '[remote]\nhost = "127.0.0.1"\n')
     assert "certificate" in world.run("hub", "start", status=1).stderr

@@ -134,6 +134,22 @@ def test_policies_and_callbacks(app):
     assert answer.output == "b" and "no tool editor" in editor.error
 
 
+def test_the_callback_decides_for_sub_agents_too(app):
+    def answer(body):
+        if len(body["messages"]) > 1:
+            return say("done")
+        lead = "delegate" in json.dumps(body["messages"])
+        return (
+            call("spawn_agent", systemPrompt="Help.", task="work") if lead else shell("touch made")
+        )
+
+    app.world.model.script = answer
+    model = {"provider": "anthropic", "api_key": KEY, "base_url": app.world.model.url}
+    with app.connect(capabilities=Capabilities(lambda approval: True), tool_policies=ASK) as core:
+        result = core.start("delegate", cwd=app.world.workspace, **model).result
+    assert (result.usage.input, os.listdir(app.world.workspace)) == (400, ["made"])
+
+
 def test_without_a_callback_nothing_waits_for_one(app):
     with app.connect(tool_policies=ASK) as core:
         result = core.start("go", **app.script(shell("touch made"), say("gave up"))).result

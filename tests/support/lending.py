@@ -1,6 +1,7 @@
 """Sessions on the script provider, and clients that lend to them, over the bare protocol."""
 
 from tests.support.model import say
+from tests.support.world import until
 
 
 def tool(name, **more):
@@ -35,5 +36,5 @@ def respond(wire, request, **payload):
 
 def results(world, session):
     """What the model was told of each call, once the run has ended."""
-    world.run("wait", session, status=None)
+    until(lambda: world.events(session, "run.ended"))
     return [event.result.text for event in world.events(session, "tool.finished")]
