@@ -33,9 +33,9 @@ class Invocation:
 
     @property
     def mode(self) -> Any:
-        if self.remote and self.backend not in (None, "remote"):
+        if self.remote is not None and self.backend not in (None, "remote"):
             raise UsageError(f"--remote and --backend {self.backend} contradict each other")
-        named = "remote" if self.remote else self.backend
+        named = self.backend if self.remote is None else "remote"
         mode = named or os.environ.get("CLINE_SESSION_BACKEND_MODE") or "auto"
         if mode not in BACKENDS:
             raise UsageError(f"CLINE_SESSION_BACKEND_MODE must be one of {', '.join(BACKENDS)}")
@@ -80,7 +80,7 @@ class Invocation:
 
 
 def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:
-    if value and option.name and context.obj:
+    if value not in (None, False) and option.name and context.obj:
         setattr(context.obj, option.name, value)
 
 
