@@ -3,13 +3,13 @@
 import os
 import socket
 from dataclasses import dataclass
-from pathlib import Path
 
 import apsw
 
 from clined.core.errors import ConfigError
 from clined.host.discovery import DEFAULT_PORT
 from clined.host.paths import Paths
+from clined.host.systemd import manager
 from clined.host.systemd.service import passed_sockets
 from clined.store.database import connect
 
@@ -29,7 +29,7 @@ def open_listeners(paths: Paths) -> Listeners:
     If the usual port or stock Cline's lock is taken, listen on a free port and hold neither.
     """
     passed = passed_sockets()
-    unix = passed.get("unix") or _listen_at(paths.hub_socket)
+    unix = passed.get("unix") or _listen_in(paths)
     port, lock = wanted_port(), _lock_out_stock(paths)
     if "tcp" in passed:
         return Listeners(unix, passed["tcp"], lock)
@@ -41,7 +41,9 @@ def open_listeners(paths: Paths) -> Listeners:
     return Listeners(unix, socket.create_server((HOST, 0)), None)
 
 
-def _listen_at(path: Path) -> socket.socket:
+def _listen_in(paths: Paths) -> socket.socket:
+    """Where the usual name is the socket unit's, taking it would cut that unit off for good."""
+    path = paths.runtime / "own.sock" if manager.serves(paths) else paths.hub_socket
     path.unlink(missing_ok=True)
     listener = socket.create_server(str(path), family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
     path.chmod(0o600)

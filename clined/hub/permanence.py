@@ -19,6 +19,8 @@ from clined.hub.service import Service
 if TYPE_CHECKING:
     from clined.hub.hub import Hub
 
+_PATIENCE_SECONDS = 60
+
 
 class SystemdSettings(Struct, forbid_unknown_fields=True):
     """The [systemd] table of clined.toml."""
@@ -43,8 +45,8 @@ class Permanence(Service):
     async def replying(self) -> None:
         """A client that leaves at once must hear first whether its work survives a logout."""
         self.tick()
-        if self._arranging:
-            await asyncio.shield(self._arranging)
+        if self._arranging and not self._arranging.done():
+            await asyncio.wait([self._arranging], timeout=_PATIENCE_SECONDS)
 
     def _begin(self) -> None:
         if self._wanted and not self._arranging:

@@ -1,6 +1,7 @@
 """A transient scope for each spoke. It is outside the hub's unit, so it outlives the hub."""
 
 import asyncio
+import contextlib
 import os
 import re
 from pathlib import Path
@@ -89,13 +90,11 @@ def _in_force(scope: Path) -> Limits | None:
 async def _create(
     bus: DBusConnection, name: str, session_id: str, spoke: ProcessId, settings: list[Property]
 ) -> None:
-    # A spoke that was taken over from a detached hub brings its running tools.
     taken_over = cgroups.of(spoke.pid) != cgroups.of(os.getpid())
-    tools = processes.descendants(spoke.pid) if taken_over else ()
     properties = [
         *settings,
         ("Description", ("s", f"clined session {session_id}")),
-        ("PIDs", ("au", [spoke.pid, *(tool.pid for tool in tools)])),
+        ("PIDs", ("au", [spoke.pid])),
         ("Slice", ("s", manager.SLICE)),
         ("Delegate", ("b", True)),  # which also keeps one tool's OOM from stopping the scope
         ("Before", ("as", [UNIT])),  # so at shutdown the hub stops first, and pauses the run
@@ -112,6 +111,11 @@ async def _create(
         pass
     if signal.body[3] != "done":
         raise ServiceError(f"systemd did not start {name}: {signal.body[3]}")
+    # A detached hub's spoke brings its running tools: one by one, as any may exit meanwhile.
+    for tool in processes.descendants(spoke.pid) if taken_over else ():
+        with contextlib.suppress(DBusErrorResponse):
+            move = (name, "", [tool.pid])
+            await _call(bus, new_method_call(_MANAGER, "AttachProcessesToUnit", "ssau", move))
 
 
 async def _call(bus: DBusConnection, message: Message) -> Any:
