@@ -7,13 +7,13 @@ import contextlib
 import os
 import shutil
 import socket
-import subprocess
 from collections.abc import Callable
 from typing import Literal
 
 import apsw
 from msgspec import Struct, structs
 
+from clined.agent.guards import sandbox
 from clined.cli.config import tables
 from clined.core.errors import ClinedError
 from clined.core.messages import Json
@@ -93,11 +93,10 @@ def _cgroups(paths: Paths) -> Finding:
 
 
 def _sandbox(paths: Paths) -> Finding:
-    if not shutil.which("bwrap"):
+    if not (bwrap := shutil.which("bwrap")):
         return Finding("warning", "bubblewrap is missing", "run `sudo apt install bubblewrap`")
-    trial = ["bwrap", "--ro-bind", "/", "/", "--proc", "/proc", "--unshare-all", "true"]
-    if (done := subprocess.run(trial, capture_output=True, text=True)).returncode:
-        return Finding("warning", done.stderr.strip(), "allow unprivileged user namespaces")
+    if obstacle := sandbox.probe(bwrap):
+        return Finding("warning", obstacle, "allow unprivileged user namespaces")
     return Finding("ok", "bubblewrap works")
 
 

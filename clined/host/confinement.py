@@ -27,6 +27,7 @@ AGENT_TASKS = 64  # of a scope's task limit, which no command can take
 _DYING_SECONDS = 5.0
 
 # The command enters its cgroup by itself, which leaves `subprocess` free to use vfork.
+# With -p, bash reads no start-up file and passes the environment on untouched.
 _ENTER = 'echo 0 >"$0/cgroup.procs" && echo 1000 >/proc/self/oom_score_adj && exec -- "$@"'
 
 
@@ -41,7 +42,9 @@ class Confinement:
         """The command line to start instead. It keeps its pid, and goes outside any sandbox's."""
         if not self._scope:
             return list(argv)
-        return [shutil.which("bash") or "/bin/bash", "-p", "-c", _ENTER, str(self._folder), *argv]
+        # Not the run's PATH, where a sandboxed command could have left a bash of its own.
+        bash = shutil.which("bash", path=os.defpath) or "/bin/sh"
+        return [bash, "-p", "-c", _ENTER, str(self._folder), *argv]
 
     def explain(self, status: int) -> str | None:
         """For the model, once the command has exited: which limit ended it, if one did."""

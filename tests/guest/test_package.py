@@ -211,6 +211,11 @@ def test_a_tool_that_forks_without_end_dies_alone(dev, forker):
     task.finish_undisturbed()
 
 
+def test_a_sandboxed_command_is_under_the_limits_too(dev):
+    task = Task(dev, "python3 -c 'b\"x\" * (256 << 20)'").start("--sandbox --memory 128M")
+    assert "ran out of memory" in task.finish()
+
+
 def test_nothing_outlives_a_killed_spoke(dev):
     task = Task(dev, f"setsid env -i sleep 1000 >/dev/null 2>&1 & echo $! >pid; {GATE}")
     scope = task.start().reach_gate().scope()
