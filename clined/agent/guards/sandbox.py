@@ -35,11 +35,11 @@ def program(context: Context, name: str) -> str | None:
 def obstacle(context: Context) -> str | None:
     """Why no command can be confined here, if that is so."""
     bwrap = program(context, "bwrap")
-    return _probe(bwrap) if bwrap else "bubblewrap is not installed"
+    return probe(bwrap) if bwrap else "bubblewrap is not installed"
 
 
 @functools.cache
-def _probe(bwrap: str) -> str | None:
+def probe(bwrap: str) -> str | None:
     trial = [bwrap, *_ISOLATION, "--unshare-net", "/bin/sh", "-c", ":"]
     done = subprocess.run(trial, stdin=subprocess.DEVNULL, capture_output=True, text=True, env={})
     return f"bubblewrap cannot run here ({done.stderr.strip()})" if done.returncode else None

@@ -16,6 +16,7 @@ from msgspec import Struct
 from clined.core.errors import HookError
 from clined.core.messages import Json
 from clined.host.code import INTERPRETERS
+from clined.host.confinement import Confinement
 
 MAX_OUTPUT_BYTES = 1 << 20
 _TICK_MS = 50
@@ -59,12 +60,17 @@ def run(
 ) -> Reply:
     """`check` is called while the hook runs, and may raise to end it."""
     # Files, unlike pipes, need no reader, and what the hook leaves running cannot hold them open.
-    with _scratch() as stdin, _scratch() as stdout, _scratch() as stderr:
+    with (
+        _scratch() as stdin,
+        _scratch() as stdout,
+        _scratch() as stderr,
+        Confinement() as confinement,
+    ):
         stdin.write(msgspec.json.encode(payload) + b"\n")
         stdin.seek(0)
         try:
             hook = subprocess.Popen(
-                command,
+                confinement.wrap(command),
                 cwd=cwd,
                 # A cache beside a hook would be a file that nobody has trusted.
                 env={**environment, "PYTHONDONTWRITEBYTECODE": "1"},
@@ -85,7 +91,7 @@ def run(
             status = hook.wait()
         output = _text(stdout)
         if status:
-            said = (_text(stderr) or output)[-_QUOTED_CHARS:]
+            said = confinement.explain(status) or (_text(stderr) or output)[-_QUOTED_CHARS:]
             raise HookError(f"exited with status {status}. {said}".strip())
         return _reply(output)
 

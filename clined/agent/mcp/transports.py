@@ -12,6 +12,7 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from clined.host.confinement import Confinement
 from clined.host.mcp_settings import Server
 
 MAX_EVENT_BYTES = 32 << 20  # the SDK's own limit is too low for a screenshot
@@ -23,19 +24,25 @@ class Transport:
         self.status = 0  # of the last HTTP request
         self._server, self._cwd, self._environment = server, cwd, environment
         self._stderr: collections.deque[str] = collections.deque(maxlen=_LAST_LINES)
+        self._confinement: Confinement | None = None
 
     @property
     def last_words(self) -> str:
-        return " ".join(list(self._stderr))
+        cause = self._confinement and self._confinement.explain(0)
+        return cause or " ".join(list(self._stderr))
 
     @contextlib.asynccontextmanager
     async def open(self, kind: str) -> AsyncIterator[Any]:
         server, self._kind, self.status = self._server, kind, 0
         async with contextlib.AsyncExitStack() as stack:
             if kind == "stdio":
+                self._confinement = stack.enter_context(Confinement())
+                program, *arguments = self._confinement.wrap(
+                    [os.path.expanduser(server.command), *server.args]
+                )
                 parameters = StdioServerParameters(
-                    command=os.path.expanduser(server.command),
-                    args=list(server.args),
+                    command=program,
+                    args=arguments,
                     env={**self._environment, **server.env},
                     cwd=os.path.join(self._cwd, os.path.expanduser(server.cwd or "")),
                 )
