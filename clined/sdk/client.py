@@ -49,6 +49,7 @@ class Client:
         self._redial = redial
         self._on_notice = on_notice
         self._cursors: dict[str | None, int | None] = {}
+        self._attachments: dict[str, Json] = {}  # made again after a reconnect
         self._replacing = threading.Lock()
         self._closed = False
         self._connection = Connection(transport, self.id, self._intercept)
@@ -83,6 +84,10 @@ class Client:
         reply: Json = self._retrying(
             lambda connection: connection.reply(connection.post(command, fields))
         )
+        if command == "session.attach":
+            self._attachments[fields["sessionId"]] = fields
+        elif command == "session.detach":
+            self._attachments.pop(fields["sessionId"], None)
         return reply
 
     def resolve(self, text: str) -> str:
@@ -140,6 +145,8 @@ class Client:
             "client.register",
             {**registration, "metadata": {"version": __version__, "pid": os.getpid()}},
         )
+        for attachment in list(self._attachments.values()):
+            connection.post("session.attach", attachment)
         for session_id in list(self._cursors):
             self._subscribe(connection, session_id)
 

@@ -86,6 +86,15 @@ def test_a_restart_leaves_the_spoke_running(world):
     assert (world.spoke(session), errors(world, session)) == (spoke, [None, None])
 
 
+def test_a_follower_is_attached_again_after_a_restart(world):
+    session = begin(world)
+    world.spawn("attach", "--observe", session).stdout.readline()
+    world.run("hub", "restart")
+    wire = world.wire()
+    [follower] = until(lambda: wire.call("session.get", session)["session"]["participants"])
+    assert follower["role"] == "observer"
+
+
 def test_a_call_whose_spoke_died_is_never_run_again(shared):
     script = shared.scripted(
         shell("setsid sleep 60 & echo $! >> fx; wait"), shell("echo next >> fx"), say("ok")
