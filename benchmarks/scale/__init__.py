@@ -1,0 +1,1 @@
+"""How clined's costs grow with its history, its load and its input."""
