@@ -29,6 +29,7 @@ COMMANDS = {
     "restore": "store:restore",
     "verify": "store:verify",
     "rebuild": "store:rebuild",
+    "import": "importing:import_",
     "diff": "changes:diff",
     "undo": "changes:undo",
     "schedule": "schedule:schedule",

@@ -10,6 +10,7 @@ _ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789"
 
 # Ids become file names. They hold no colon, which marks the streams that are not sessions.
 ID_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,119}\Z"
+IMPORTED_RUN = "imported_"  # starts the id of a run that took place in another program
 
 
 def now_ms() -> int:

@@ -9,6 +9,7 @@ from clined.core.endings import EXIT_STATUS
 from clined.core.events import Event
 from clined.core.events.run import ApprovalRequested, RunEnded
 from clined.core.events.schedule import ExecutionEnded, Schedule, ScheduleSaved
+from clined.core.ids import IMPORTED_RUN
 from clined.core.session import Session
 
 Kind = Literal["ended", "failed", "budget", "waiting"]
@@ -36,6 +37,8 @@ def of_session(event: Event, session: Session, name: str) -> Notice | None:
             cure = f"clined approve {key}\nclined deny {key}"
         return _notice("waiting", "Waiting for you", name, text, cure)
     if not isinstance(event, RunEnded) or session.parent_id or not session.exists:
+        return None
+    if event.run_id.startswith(IMPORTED_RUN):
         return None
     cost = event.usage.cost + event.child_usage.cost
     more = f"Turns: {event.turns}, cost: ${cost:.2f}\nclined history show {session.id}"

@@ -206,14 +206,21 @@ def _own(block: Json) -> Json:
         case "file":
             return {"type": "text", "text": f"{block.get('path')}:\n{block.get('content')}"}
         case "tool_result":
-            content = block.get("content")
-            outcome = (
+            content, images = block.get("content"), []
+            if isinstance(content, list) and (images := list(filter(_is_image, content))):
+                content = [part for part in content if not _is_image(part)] or None
+            outcome: Json = (
                 {"error": msg.output_text(content)}
                 if block.get("is_error")
                 else {"output": content}
             )
+            outcome["images"] = list(map(_own, images))
             return {"name": "", **block, "call_id": block.get("tool_use_id"), **outcome}
     return block
+
+
+def _is_image(part: object) -> bool:
+    return isinstance(part, dict) and part.get("type") == "image" and "mediaType" in part
 
 
 def result(ended: RunEnded, time: int, history: list[Message], tool_calls: list[Json]) -> Json:

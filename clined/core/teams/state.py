@@ -1,6 +1,7 @@
 """The fold of a team. Its items are also the rows that tools and clients get."""
 
-from collections.abc import Sized
+import itertools
+from collections.abc import Collection
 from typing import Literal
 
 from msgspec import Struct
@@ -163,6 +164,7 @@ class Team(Struct):
                 self.outcomes[event.outcome_id].status = "finalized"
 
 
-def next_id(prefix: str, items: Sized, width: int) -> str:
-    """Items are never removed, so a count names the next."""
-    return f"{prefix}_{len(items) + 1:0{width}}"
+def next_id(prefix: str, items: Collection[str], width: int) -> str:
+    """A count names the next, unless the team was imported with gaps in its numbers."""
+    names = (f"{prefix}_{number:0{width}}" for number in itertools.count(len(items) + 1))
+    return next(name for name in names if name not in items)
