@@ -3,13 +3,12 @@
 import click
 import msgspec
 
-from clined.cli.follow import response_to
 from clined.cli.shared import Invocation, shared
 from clined.core.errors import ApprovalNotFoundError, UsageError
 from clined.core.events.run import ApprovalRequested
 from clined.core.messages import Json
 from clined.sdk.client import Client
-from clined.sdk.describe import request_text
+from clined.sdk.describe import request_text, response_to
 from clined.sdk.text import one_line
 
 

@@ -11,7 +11,7 @@ from clined.cli.views import View
 from clined.core.endings import EXIT_STATUS
 from clined.core.errors import ApprovalNotFoundError, NeedsPersonError
 from clined.core.events.run import ApprovalRequested
-from clined.core.messages import Json
+from clined.sdk.describe import response_to
 from clined.sdk.watch import Watch
 
 _POLL_SECONDS = 0.05
@@ -82,15 +82,3 @@ def _answer(watch: Watch, terminal: int, request: ApprovalRequested) -> bool:
     except ApprovalNotFoundError:
         complain("someone else answered first")
     return True
-
-
-def response_to(request: ApprovalRequested, line: str) -> Json | None:
-    """What a typed line means as an answer to `request`, if anything."""
-    line = line.strip()
-    if request.question is not None:
-        numbered = {str(number): option for number, option in enumerate(request.options, 1)}
-        return {"approved": True, "answer": numbered.get(line, line)} if line else None
-    word, _, reason = line.partition(" ")
-    if word.lower().rstrip(",") in ("n", "no"):
-        return {"approved": False, "reason": reason}
-    return {"approved": True} if line.lower() in ("y", "yes") else None

@@ -35,6 +35,7 @@ COMMANDS = {
     "schedule": "schedule:schedule",
     "emit": "emit:emit",
     "notify-test": "notify:notify_test",
+    "connect": "connect:connect",
     "hub": "hub:hub",
     "service": "service:service",
     "doctor": "doctor:doctor",

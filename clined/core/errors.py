@@ -141,6 +141,21 @@ class GitError(ClinedError):
     code = "git_failed"
 
 
+class ChatError(ClinedError):
+    """A chat service refused a call, and would again."""
+
+    code = "chat_failed"
+
+
+class ChatUnavailableError(ChatError):
+    code = "chat_unavailable"
+    retryable = True
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 class ModelError(ClinedError):
     """A model call failed in a way that repeating it will not mend."""
 

@@ -49,6 +49,18 @@ def request_text(request: ApprovalRequested) -> str:
     return visible(request.name + "".join(fields))
 
 
+def response_to(request: ApprovalRequested, line: str) -> Json | None:
+    """What a typed line means as an answer to `request`, if anything."""
+    line = line.strip()
+    if request.question is not None:
+        numbered = {str(number): option for number, option in enumerate(request.options, 1)}
+        return {"approved": True, "answer": numbered.get(line, line)} if line else None
+    word, _, reason = line.partition(" ")
+    if word.lower().rstrip(",") in ("n", "no"):
+        return {"approved": False, "reason": reason}
+    return {"approved": True} if line.lower() in ("y", "yes") else None
+
+
 def usage_summary(usage: Usage) -> str:
     cached = f" ({usage.cache_read:,} cached)" if usage.cache_read else ""
     cost = (

@@ -11,7 +11,17 @@ from clined.host import settings
 from clined.host.paths import Paths
 
 IGNORE_FILE = ".clineignore"
-_PRIVATE = ("settings", "locks", "events", "sessions", "teams", "db", "output", "secrets.json")
+_PRIVATE = (
+    "settings",
+    "locks",
+    "events",
+    "sessions",
+    "teams",
+    "db",
+    "output",
+    "connectors",
+    "secrets.json",
+)
 _EXECUTED = ("cron", "hooks", "plugins")
 
 

@@ -15,6 +15,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from clined.agent.hooks import HookSettings
 from clined.agent.providers.catalog import Declared
+from clined.connectors.settings import ChatSettings, Service
 from clined.core.errors import ConfigError, UsageError
 from clined.core.limits import parse_memory
 from clined.core.messages import Json
@@ -38,6 +39,7 @@ TABLES: dict[str, Any] = {
     "models": dict[str, Declared],
     "budget": Budget,
     "notify": dict[Name, Target],
+    "chat": dict[Service, ChatSettings],
     "hub": HubSettings,
     "systemd": SystemdSettings,
     "remote": RemoteSettings,

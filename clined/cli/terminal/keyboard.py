@@ -7,7 +7,6 @@ from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import is_searching
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from clined.cli.follow import response_to
 from clined.cli.shared import Invocation
 from clined.cli.terminal import commands
 from clined.cli.terminal.gate import Gate
@@ -16,6 +15,7 @@ from clined.core.errors import ForbiddenError
 from clined.core.events.run import ApprovalRequested
 from clined.core.messages import Json
 from clined.host.environment import as_text
+from clined.sdk.describe import response_to
 
 _BARE_ANSWER = re.compile(r"y|yes|n|no|\d{1,2}", re.I)
 _FOR_OBSERVERS = (commands.HELP, commands.COMMANDS["/team"])
