@@ -36,6 +36,7 @@ COMMANDS = {
     "emit": "emit:emit",
     "notify-test": "notify:notify_test",
     "connect": "connect:connect",
+    "dashboard": "dashboard:dashboard",
     "hub": "hub:hub",
     "service": "service:service",
     "doctor": "doctor:doctor",

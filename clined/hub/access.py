@@ -74,8 +74,8 @@ class Access:
         self._grants: dict[str, tuple[Identity, int]] = {}
 
     def identify(self, token: str) -> Identity | None:
-        digest = _digest(token)
-        if token and hmac.compare_digest(digest, _digest(self.owner_token)):
+        digest = digest_of(token)
+        if token and hmac.compare_digest(digest, digest_of(self.owner_token)):
             return OWNER
         if named := self.tokens.get(digest):
             return Identity(named.name, SCOPES[named.scope])
@@ -84,9 +84,9 @@ class Access:
 
     def grant(self, identity: Identity, seconds: float) -> str:
         """A token that this hub alone knows, and that opens connections for `seconds`."""
-        token, now = _new_token(), now_ms()
+        token, now = new_token(), now_ms()
         self._grants = {key: grant for key, grant in self._grants.items() if grant[1] > now}
-        self._grants[_digest(token)] = identity, now + int(seconds * 1000)
+        self._grants[digest_of(token)] = identity, now + int(seconds * 1000)
         return token
 
     def create(self, name: str, scope: Scope) -> str:
@@ -94,8 +94,8 @@ class Access:
             raise UsageError("a token's name is up to 64 letters, digits, '_', '-' and '.'")
         if name == OWNER.name or any(token.name == name for token in self.tokens.values()):
             raise UsageError(f"there is a token named {name!r}: revoke it, or choose another name")
-        token = _new_token()
-        self._save(self.tokens | {_digest(token): Token(name, scope, now_ms())})
+        token = new_token()
+        self._save(self.tokens | {digest_of(token): Token(name, scope, now_ms())})
         self._hub.record(AUDIT, TokenChanged(name, scope))
         return token
 
@@ -105,8 +105,12 @@ class Access:
         if len(kept) == len(self.tokens):
             raise UsageError(f"there is no token named {name[:64]!r}: see `clined hub token list`")
         self._save(kept)
-        self._grants = {key: grant for key, grant in self._grants.items() if grant[0].name != name}
         self._hub.record(AUDIT, TokenChanged(name))
+        return self.dismiss(name)
+
+    def dismiss(self, name: str) -> int:
+        """End the grants and connections under that name. Returns how many connections."""
+        self._grants = {key: grant for key, grant in self._grants.items() if grant[0].name != name}
         holders = [peer for peer in self._hub.peers if peer.identity.name == name]
         for peer in holders:
             peer.identity = Identity(name, frozenset())  # it may be slow to hang up
@@ -139,10 +143,10 @@ class Access:
         self.tokens = tokens
 
 
-def _new_token() -> str:
+def new_token() -> str:
     return os.urandom(32).hex()
 
 
-def _digest(token: str) -> str:
+def digest_of(token: str) -> str:
     """Tokens are 256 random bits, so a fast hash with no salt is enough."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -14,7 +14,7 @@ from clined.host import discovery
 from clined.host.logs import log
 from clined.host.paths import Paths
 from clined.host.systemd.service import notify
-from clined.hub import web
+from clined.hub import pages, web
 from clined.hub.features import SERVICES
 from clined.hub.hub import Hub, StopMode
 from clined.hub.listeners import HOST, Listeners, open_listeners
@@ -22,6 +22,7 @@ from clined.hub.metrics import Meter
 from clined.hub.permanence import Permanence
 from clined.protocol.launcher import Launcher
 
+ROUTE_MODULES = (pages,)  # not in `features`: a local hub imports no server
 _CHECK_SECONDS = 1.0
 
 

@@ -1,6 +1,7 @@
 """What a hub offers: its services, and the modules that register its commands and routes."""
 
 from clined.hub.broker import Broker
+from clined.hub.browsers import Browsers
 from clined.hub.budget import DailyBudget
 from clined.hub.children import Children
 from clined.hub.commands import (
@@ -10,7 +11,9 @@ from clined.hub.commands import (
     capabilities,
     clients,
     conversation,
+    dashboard,
     history,
+    paging,
     pending,
     runs,
     schedules,
@@ -35,7 +38,9 @@ COMMAND_MODULES = (
     capabilities,
     clients,
     conversation,
+    dashboard,
     history,
+    paging,
     pending,
     runs,
     schedules,
@@ -58,4 +63,5 @@ SERVICES: list[type[Service]] = [
     Broker,
     clients.Announcer,
     RemoteListener,
+    Browsers,
 ]

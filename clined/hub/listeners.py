@@ -1,5 +1,6 @@
 """The hub's sockets, and its claim to the port on which stock Cline clients look for it."""
 
+import contextlib
 import os
 import socket
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from clined.host.paths import Paths
 from clined.host.systemd import manager
 from clined.host.systemd.service import passed_sockets
 from clined.store.database import connect
+from clined.store.files import write_private
 
 HOST = "127.0.0.1"
 
@@ -35,10 +37,22 @@ def open_listeners(paths: Paths) -> Listeners:
         return Listeners(unix, passed["tcp"], lock)
     if lock:
         try:
-            return Listeners(unix, socket.create_server((HOST, port)), lock)
+            tcp = socket.create_server((HOST, port)) if port else _listen_freely(paths)
+            return Listeners(unix, tcp, lock)
         except OSError:
             lock.close()
-    return Listeners(unix, socket.create_server((HOST, 0)), None)
+    return Listeners(unix, _listen_freely(paths), None)
+
+
+def _listen_freely(paths: Paths) -> socket.socket:
+    """On the last free port if it still is: a browser and a tunnel cannot read the record."""
+    last = paths.hub_lock.with_suffix(".port")
+    with contextlib.suppress(OSError, ValueError, OverflowError):
+        return socket.create_server((HOST, int(last.read_text())))
+    listener = socket.create_server((HOST, 0))
+    with contextlib.suppress(OSError):  # a hub starts on a full disk too
+        write_private(last, b"%d" % listener.getsockname()[1])
+    return listener
 
 
 def _listen_in(paths: Paths) -> socket.socket:

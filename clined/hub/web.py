@@ -39,6 +39,7 @@ _PUBLIC = (*_VERSIONS, "coreVersion", "hubId", "host", "port", "url", "pid", "st
 class Visit:
     hub: Hub
     record: Json  # the discovery record
+    connection: ServerConnection
     request: Request
     query: dict[str, list[str]]
     identity: Identity | None
@@ -82,6 +83,11 @@ def respond(body: bytes, content_type: str, status: HTTPStatus = HTTPStatus.OK) 
 
 def respond_json(document: Json, status: HTTPStatus = HTTPStatus.OK) -> Response:
     return respond(msgspec.json.encode(document), "application/json", status)
+
+
+def bearer(request: Request) -> str:
+    scheme, _, token = "".join(request.headers.get_all("Authorization")).partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def refuse(status: HTTPStatus) -> Response:
@@ -179,8 +185,7 @@ class Web:
         handler, need = ROUTES.get((request.method, target.path), (None, None))
         if handler is None:
             return refuse(HTTPStatus.NOT_FOUND)
-        scheme, _, token = "".join(request.headers.get_all("Authorization")).partition(" ")
-        identity = access.identify(token.strip()) if scheme.lower() == "bearer" else None
+        identity = access.identify(bearer(request))
         if need and identity is None:
             return refuse(HTTPStatus.UNAUTHORIZED)
         if need and identity and not identity.may(need):
@@ -188,7 +193,7 @@ class Web:
         if identity and need not in (None, "read"):
             access.audit(identity, f"{request.method} {target.path}", None, None)
         query = parse_qs(target.query, keep_blank_values=True)
-        return await handler(Visit(self._hub, self._record, request, query, identity))
+        return await handler(Visit(self._hub, self._record, connection, request, query, identity))
 
     def _identify(self, subprotocol: str | None) -> Identity | None:
         return self._hub.access.identify((subprotocol or "").removeprefix(frames.AUTH_PREFIX))

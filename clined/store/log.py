@@ -179,19 +179,26 @@ class Log:
             yield stream
 
     def rows(
-        self, stream: str | None, after: int = 0, until: int = END, *, transient: bool = False
+        self,
+        stream: str | None,
+        after: int = 0,
+        until: int = END,
+        *,
+        transient: bool = False,
+        backwards: bool = False,
     ) -> Iterator[Sequence[Any]]:
         """Unchecked rows of `COLUMNS`, a page at a time: no transaction stays open between."""
         while True:
             where, values = _range(stream, after, until)
             where += "" if transient else f" AND {_LASTING}"
+            order = "sequence DESC" if backwards else "sequence"
             page = self._query(
-                f"SELECT {COLUMNS} FROM events WHERE {where} ORDER BY sequence", values
+                f"SELECT {COLUMNS} FROM events WHERE {where} ORDER BY {order}", values
             )
             if not page:
                 return
             yield from page
-            after = page[-1][0]
+            after, until = (after, page[-1][0] - 1) if backwards else (page[-1][0], until)
 
     def read(
         self, stream: str | None, after: int = 0, until: int = END, *, transient: bool = False

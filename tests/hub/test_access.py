@@ -10,15 +10,18 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from clined.host.paths import Paths
-from clined.hub import features, web
+from clined.hub import daemon, features, web
 from clined.hub.access import Access, Identity
 from clined.hub.commands import COMMANDS
 from clined.store.log import Log
 from tests.support.lending import create
 from tests.support.model import shell
 
-assert features.COMMAND_MODULES  # importing it fills the tables
+assert features.COMMAND_MODULES and daemon.ROUTE_MODULES  # importing them fills the tables
 
+# The dashboard's files are public, and its other routes take secrets of their own.
+PAGES = {key for key in web.ROUTES if key[1] == "/" or key[1].startswith("/dashboard")}
+ROUTES = {key: entry for key, entry in web.ROUTES.items() if key not in PAGES}
 OPEN_ROUTES = {("GET", "/health"), ("GET", "/version")}
 CHANGING = sorted(name for name, entry in COMMANDS.items() if entry.need != "read")
 
@@ -57,8 +60,8 @@ def test_a_bad_token_gets_no_connection_and_no_route(shared, kind):
     bad = {"wrong": "0" * 64, "empty": ".", "revoked": secret, "hash": list(stored)[-1]}[kind]
     with pytest.raises(InvalidStatus, match="401"):
         shared.wire(token=bad)
-    assert {key for key, (_, need) in web.ROUTES.items() if need is None} == OPEN_ROUTES
-    for method, path in web.ROUTES:
+    assert {key for key, (_, need) in ROUTES.items() if need is None} == OPEN_ROUTES
+    for method, path in ROUTES.keys() | {key for key in PAGES if key[0] != "GET"}:
         status, body = fetch(shared, method, path, bad)
         assert status == (200 if (method, path) in OPEN_ROUTES else 401)
         assert shared.record()["authToken"] not in body
@@ -66,7 +69,7 @@ def test_a_bad_token_gets_no_connection_and_no_route(shared, kind):
 
 def test_an_observe_token_gets_only_the_routes_that_read(shared):
     _, secret = token(shared, "observe")
-    for (method, path), (_, need) in web.ROUTES.items():
+    for (method, path), (_, need) in ROUTES.items():
         status, body = fetch(shared, method, path, secret)
         assert status == (200 if need in (None, "read") else 403)
         assert method == "GET" or status == 403
