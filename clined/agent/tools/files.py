@@ -15,7 +15,6 @@ MAX_EDITED_BYTES = 256 << 20
 SAMPLE_BYTES = 200_000
 
 _COMMON = (
-    "ascii",
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1250"),
     *("cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp874", "koi8-r", "iso8859-2"),
     *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
@@ -24,12 +23,13 @@ _COMMON = (
 
 def encoding_of(content: bytes) -> str | None:
     """None for what is not text."""
+    sample = content[:SAMPLE_BYTES]
+    with contextlib.suppress(UnicodeDecodeError):  # a guess costs a spoke 80 ms and 28 MB
+        if "\0" not in codecs.utf_8_decode(sample, "strict", len(sample) < SAMPLE_BYTES)[0]:
+            return "utf-8-sig"
     import chardet
 
-    found = chardet.detect(
-        content[:SAMPLE_BYTES], include_encodings=_COMMON, no_match_encoding="utf-8"
-    )
-    return "utf-8" if found["encoding"] == "ascii" else found["encoding"]
+    return chardet.detect(sample, include_encodings=_COMMON, no_match_encoding="utf-8")["encoding"]
 
 
 def open_regular(path: Path) -> BinaryIO:

@@ -7,6 +7,8 @@ import tracemalloc
 import PIL.Image
 import pytest
 
+from clined.agent.tools.files import SAMPLE_BYTES
+
 
 def read(bench, content, name="a.txt", **lines):
     (bench.workspace / name).write_bytes(content)
@@ -23,6 +25,7 @@ def read(bench, content, name="a.txt", **lines):
         ("cp1251", "Привет, мир! Это тестовый файл."),
         ("shift_jis", "こんにちは、世界。これはテストです。"),
         ("gbk", "你好世界。这是一个测试文件。"),
+        ("utf-8", "GIF89a is how the format begins"),
         ("utf-8", "+AGE- a+b-c ~{ab~}"),
         ("utf-8", "\x1b[31mred\x1b[0m Ã©"),
     ],
@@ -31,9 +34,9 @@ def test_text_in_common_encodings(bench, encoding, line):
     assert read(bench, f"{line}\r\nend\r\n".encode(encoding)).text == f"1 | {line}\n2 | end"
 
 
-def test_a_long_plain_start_does_not_hide_later_utf_8(bench):
-    content = b"plain\n" * 50_000 + "naïve →".encode()
-    assert read(bench, content, start_line=50_001).text == "50001 | naïve →"
+@pytest.mark.parametrize("lines", [SAMPLE_BYTES - 1, SAMPLE_BYTES + 1])
+def test_a_long_plain_start_does_not_hide_later_utf_8(bench, lines):
+    assert read(bench, b"\n" * lines + "→".encode(), start_line=lines + 1).text.endswith(" | →")
 
 
 def test_ranges_and_limits(bench):

@@ -1,5 +1,8 @@
 import contextlib
 import gzip
+import shutil
+import ssl
+import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -101,3 +104,17 @@ def test_which_addresses_are_public():
     assert all(
         map(fetching.is_public, ["11.0.0.1", "2a00::1", "::ffff:11.0.0.1", "64:ff9b::b00:1"])
     )
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_https_checks_the_certificate_and_its_name(bench, site, tmp_path, monkeypatch):
+    making = "req -x509 -newkey ed25519 -nodes -subj /CN=localhost -keyout key -out cert"
+    subprocess.run(["openssl", *making.split()], cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    site.socket = context.wrap_socket(site.socket, server_side=True)
+    url = f"https://localhost:{site.server_port}/page"
+    assert "certificate verify failed" in fetch(bench, url).error
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+    assert "Café" in fetch(bench, url).result.text
+    assert "mismatch" in fetch(bench, url.replace("localhost", "127.0.0.1")).error
