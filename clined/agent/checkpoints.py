@@ -9,7 +9,7 @@ from clined.agent.guards.access import real
 from clined.agent.guards.sandbox import git_in
 from clined.agent.tools.dialogue import ASK_QUESTION
 from clined.core.errors import ClinedError
-from clined.core.events.run import Ending, Noticed
+from clined.core.events.run import Ending
 from clined.core.messages import ToolUse
 from clined.host.checkpoints.checkpoint import Checkpoint
 from clined.host.worktree import repository_root
@@ -55,6 +55,4 @@ class Checkpoints(Extension):
         try:
             yield
         except (ClinedError, OSError) as error:
-            self.context.journal.record(
-                Noticed(self.context.masker.mask(f"{consequence}: {error}"))
-            )
+            self.context.notice(f"{consequence}: {error}")

@@ -7,7 +7,6 @@ from pathlib import Path
 from clined.agent.extension import Context, Extension
 from clined.agent.guards.sandbox import git_in
 from clined.core.errors import GitError
-from clined.core.events.run import Noticed
 from clined.core.spec import Checkout
 from clined.host.git import Git
 from clined.store.files import private_dir, write_private
@@ -52,7 +51,7 @@ class Worktrees(Extension):
             parents=True, exist_ok=True
         )  # if git tracks nothing in it
         write_private(_base(checkout), head, durable=True)
-        self.context.journal.record(Noticed(f"Working in the worktree {root}"))
+        self.context.notice(f"Working in the worktree {root}")
 
 
 def _base(checkout: Checkout) -> Path:

@@ -7,7 +7,7 @@ from clined.core.errors import GitError
 from clined.host.checkpoints import states
 from clined.host.checkpoints.checkpoint import Checkpoint
 from clined.host.git import Git
-from tests.support.model import say, shell
+from tests.support.model import call, say, shell
 from tests.support.repository import git, repository, set_traps, write
 from tests.support.world import until
 
@@ -153,3 +153,20 @@ def test_no_checkpoint_is_kept_outside_git_or_for_a_run_that_changed_nothing(ben
     repository(bench.workspace, {})
     bench.call("run_commands", commands=["true"])
     assert not files(bench.paths.output("bench"))
+
+
+def test_undo_covers_a_sub_agents_changes(shared):
+    repository(shared.workspace, {"a": "old\n"})
+    spawn = call("spawn_agent", systemPrompt="Help.", task="Change it.")
+    shared.model.first = [spawn, shell("echo new > a"), say("Changed."), say("Done.")]
+    assert shared.json("undo", shared.json("go")["sessionId"])["files"] == ["a"]
+    assert shared.words("a") == ["old"]
+
+
+def test_clineds_own_files_are_never_part_of_a_checkpoint(bench):
+    repository(home := bench.paths.home.parent, {"a": ""})
+    bench.options = dict.fromkeys(("cwd", "workspace"), str(home))
+    assert checkpoint_of(bench, "echo x | tee a .cline/data/b").reverse(force=False) == ["a"]
+    bench.options = dict.fromkeys(("cwd", "workspace"), str(bench.paths.data))
+    [notice] = bench.run(("run_commands", {"commands": ["true"]})).of("noticed")
+    assert "cannot be undone" in notice.text

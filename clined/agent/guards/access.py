@@ -37,7 +37,7 @@ def homes(context: Context) -> list[Paths]:
 
 def private_places(context: Context) -> set[Path]:
     """Where clined keeps keys, tokens, sockets and other sessions."""
-    places = set()
+    places = {context.places.mcp_settings}
     for paths in homes(context):
         places |= {paths.runtime, paths.home / "locks", *(paths.data / n for n in _PRIVATE)}
         places |= set(paths.settings.glob("*"))  # any of them may be a link to elsewhere

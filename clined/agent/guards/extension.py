@@ -1,4 +1,4 @@
-"""Tells the model its limits, and refuses a forbidden command before a person is asked about it."""
+"""Tells the model its limits, and refuses a command or an edit before a person is asked."""
 
 import contextlib
 
@@ -6,8 +6,9 @@ import msgspec
 
 from clined.agent.extension import Context, Extension, Review, Tool
 from clined.agent.guards import sandbox
+from clined.agent.guards.access import Access
 from clined.core.errors import ConfigError, DeniedError
-from clined.core.events.run import Ending, Noticed
+from clined.core.events.run import Ending
 from clined.core.messages import ToolUse
 from clined.core.spec import RunSpec
 from clined.host import settings
@@ -35,8 +36,8 @@ class Guards(Extension):
         if not spec.confined or not (obstacle := sandbox.obstacle(self.context)):
             return None
         if spec.sandbox:
-            return Ending("error", f"--sandbox needs bubblewrap, and {obstacle}.")
-        self.context.journal.record(Noticed(f"Plan mode offers no commands: {obstacle}."))
+            return Ending("misconfigured", f"--sandbox needs bubblewrap, and {obstacle}.")
+        self.context.notice(f"Plan mode offers no commands: {obstacle}.")
         return None
 
     def instructions(self) -> str:
@@ -60,6 +61,8 @@ class Guards(Extension):
         return " ".join(lines)
 
     def before_tool(self, tool: Tool, use: ToolUse, review: Review) -> None:
+        if use.name == "editor" and review.needs_approval:
+            Access(self.context).writable(str(review.input.get("path")))
         if use.name == "run_commands" and self.context.spec.command_permissions:
             try:  # the tool may be a client's, with a schema of its own
                 commands = msgspec.convert(review.input.get("commands"), list[str])

@@ -98,7 +98,9 @@ def _mounts(context: Context) -> Iterator[tuple[Path, str]]:
         yield from each(writing, [own, *(shared / name for name in ("objects", "refs", "logs"))])
         yield from each("--ro-bind", (own / name for name in _STEERS_GIT))
     yield from each("--ro-bind", (root / access.IGNORE_FILE for root in roots))
-    yield from each("hide", access.private_places(context) | access.executed_places(context))
+    executed = access.executed_places(context)
+    yield from each("--ro-bind", (p for p in executed if any(map(p.is_relative_to, roots))))
+    yield from each("hide", access.private_places(context))
     yield private_dir(access.scratch(context)), "--bind"
 
 

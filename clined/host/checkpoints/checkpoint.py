@@ -46,6 +46,8 @@ class Checkpoint:
     @classmethod
     def take(cls, paths: Paths, session_id: str, run_id: str, git: Git, workspace: Path) -> None:
         """Do nothing if the run has one."""
+        if workspace in (paths.home, paths.data):
+            raise StoreError("the workspace is clined's own folder")
         if not ((folder := _folder(paths, session_id) / run_id) / _RECORD).exists():
             record = Record(str(git.folder), str(workspace.relative_to(git.folder)), now_ms())
             checkpoint = cls(paths, folder, record, git)

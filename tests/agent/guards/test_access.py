@@ -3,6 +3,8 @@ import os
 
 import pytest
 
+from tests.support import lending
+from tests.support.model import call
 from tests.support.repository import write
 
 
@@ -93,3 +95,28 @@ def test_known_secrets_are_masked_wherever_a_tool_finds_them(bench):
     )
     assert said.count("[masked]") >= 7
     assert not any(part in said for part in ("stored-key", "hub-token", "from-e", "line-"))
+
+
+def test_nobody_is_asked_to_approve_an_edit_that_would_be_refused(bench):
+    bench.options = {"auto_approve": False}
+    assert edit(bench, "../outside").denied
+
+
+def test_hooks_that_run_without_trust_cannot_be_edited(bench):
+    (bench.workspace / "hooks").mkdir()
+    bench.options = {"hooks_dir": str(bench.workspace / "hooks")}
+    assert edit(bench, "hooks/TaskStart").denied
+
+
+def test_a_client_is_not_asked_to_do_what_the_guards_forbid(shared):
+    write(shared.workspace, {".clineignore": "closed\n", "closed": ""})
+    patch = "*** Begin Patch\n*** Add File: ../outside\n+x\n*** End Patch"
+    turns = (
+        call("read_files", files=[{"path": "closed"}]),
+        call("editor", path="../outside", new_text="x"),
+        call("apply_patch", input=patch),
+    )
+    lent = map(lending.executor, ("readFile", "editor", "applyPatch"))
+    session = lending.create(shared, wire := shared.wire(), *turns, lent=lent)
+    wire.call("run.enqueue", sessionId=session, prompt="go")
+    assert len(shared.json("wait", session)["denials"]) == 3

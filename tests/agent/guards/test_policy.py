@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from clined.agent.guards.policy import check
 from clined.core.errors import DeniedError
 from clined.core.spec import CommandPolicy
-from tests.support.model import say, shell
+from tests.support.model import call, say, shell
 
 ALL_BUT_TOUCH = {"deny": ["touch *"]}
 HELPERS = "echo cat sh bash env xargs find eval timeout nice nohup command exec time printf read"
@@ -231,3 +231,20 @@ def test_a_malformed_policy_stops_the_run_before_it_starts(shared, text):
     done = shared.run(*script, "go", env={"CLINE_COMMAND_PERMISSIONS": text}, status=2)
     assert done.stderr.count("\n") == 1 and "CLINE_COMMAND_PERMISSIONS" in done.stderr
     assert not os.listdir(shared.workspace)
+
+
+def test_a_sub_agent_is_held_to_the_policy_and_its_denials_are_the_runs(shared):
+    spawn = call("spawn_agent", systemPrompt="Help.", task="Leave a marker.")
+    shared.model.first = [spawn, shell("touch marker"), say("I could not."), say("Nor could I.")]
+    result = shared.json("--fail-on-denial", "go", env=permissions(allow=["echo *"]), status=1)
+    assert len(result["denials"]) == 1 and result["text"] == "Nor could I."
+    assert not os.listdir(shared.workspace)
+
+
+def test_a_schedule_keeps_the_policy_that_it_was_created_under(world):
+    script = world.scripted(shell("touch marker", "echo a"), shell("mkdir allowed"), say("done"))
+    place = "--cron", "0 0 1 1 *", "--prompt", "go", "--workspace", world.workspace
+    policy = permissions(allow=["mkdir *"])
+    made = world.json("schedule", "create", "yearly", *place, *script, env=policy)
+    world.run("schedule", "trigger", made["scheduleId"])
+    assert os.listdir(world.workspace) == ["allowed"]

@@ -2,7 +2,6 @@ import contextlib
 import os
 import shutil
 import socket
-import subprocess
 
 import pytest
 
@@ -10,13 +9,6 @@ from tests.support.model import say, shell
 from tests.support.repository import git, repository, write
 
 COMMIT = "git -c user.name=T -c user.email=t@example.invalid commit -qam second"
-
-
-@pytest.fixture
-def confining():
-    trial = "bwrap --ro-bind / / --proc /proc --unshare-pid --unshare-net true"
-    if subprocess.run(trial, shell=True, capture_output=True).returncode:
-        pytest.skip("bubblewrap cannot run here")
 
 
 def succeeded(bench, *commands):
@@ -127,5 +119,14 @@ def test_without_bubblewrap_nothing_runs_unconfined(bench, tmp_path, bwrap):
     assert "cannot run commands" in bench.model.requests[0].system
     bench.options = {"sandbox": True}
     [end] = bench.run(call).of("run.ended")
-    assert end.reason == "error" and ("no namespaces" if bwrap else "not installed") in end.text
+    assert (
+        end.reason == "misconfigured"
+        and ("no namespaces" if bwrap else "not installed") in end.text
+    )
     assert not os.listdir(bench.workspace)
+
+
+def test_a_sandbox_cannot_add_a_hook_that_runs_without_trust(bench, confining):
+    (bench.workspace / "hooks").mkdir()
+    bench.options = {"sandbox": True, "hooks_dir": str(bench.workspace / "hooks")}
+    assert not any(succeeded(bench, "touch hooks/TaskStart", "mv hooks old"))
