@@ -1,4 +1,5 @@
 import contextlib
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -56,3 +57,10 @@ def world(tmp_path, model):
 def bench(tmp_path):
     with contextlib.closing(Bench(tmp_path.resolve())) as agent:
         yield agent
+
+
+@pytest.fixture
+def confining():
+    trial = "bwrap --ro-bind / / --proc /proc --unshare-pid --unshare-net true"
+    if subprocess.run(trial, shell=True, capture_output=True).returncode:
+        pytest.skip("bubblewrap cannot run here")

@@ -128,7 +128,9 @@ class Session(Struct, kw_only=True):
             case ChildStarted():
                 self.children[event.child_id] = event
             case ChildEnded():
-                self.children.pop(event.child_id, None)
+                started = self.children.pop(event.child_id, None)
+                if started and self.run and self.run.id == started.parent_run_id:
+                    self.run.denials += event.denials
             case run_events.ApprovalRequested() if event.asker:
                 self.relayed[event.approval_id] = event
             case run_events.ApprovalResolved():

@@ -169,7 +169,9 @@ class Children(Service):
         if parent.children.get(started.child_id) != started:
             return
         text, usage = lineage.clipped(end.text), end.usage + end.child_usage
-        ended = ChildEnded(started.child_id, started.name, end.reason, text, end.turns, usage)
+        ended = ChildEnded(
+            started.child_id, started.name, end.reason, text, end.turns, usage, end.denials
+        )
         events: list[Event] = [ended]
         if (run := parent.run) and run.id == started.parent_run_id:
             if call := run.calls.get(started.call_id or ""):

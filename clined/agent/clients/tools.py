@@ -13,6 +13,7 @@ from clined.agent.clients.requests import AbsentError, call_client, offered
 from clined.agent.extension import Context, Extension, Invocation, Outcome, Review, Tool
 from clined.agent.guards.access import Access
 from clined.agent.guards.extension import check_commands
+from clined.agent.tools import patch
 from clined.agent.tools.answers import outcome_of
 from clined.agent.tools.dialogue import ASK_QUESTION, Question
 from clined.core.capabilities import Offer
@@ -86,10 +87,11 @@ class ClientTools(Extension):
         name, parts = _EXECUTORS.get(use.name, ("", None))
         if self.context.spec.confined or not (parts and (offer := self._executor(name))):
             return run()
+        for label, arguments in (requests := parts(use.input, self.context.spec.cwd)):
+            _check_request(self.context, name, label, arguments)
         entries: list[Json] = []
-        for label, arguments in parts(use.input, self.context.spec.cwd):
+        for label, arguments in requests:
             try:
-                _check_request(self.context, name, label)
                 entries.append(answer(str(label), output_text(_execute(call, offer, arguments))))
             except ToolError as error:
                 if isinstance(error, AbsentError) and not entries:
@@ -138,7 +140,7 @@ def _check_commands(context: Context, offer: Offer, input: Json) -> None:
     check_commands(context.spec, commands)
 
 
-def _check_request(context: Context, executor: str, label: str) -> None:
+def _check_request(context: Context, executor: str, label: str, arguments: list[Any]) -> None:
     """The checks that the built-in body would have made."""
     if executor == "bash":
         check_commands(context.spec, [label])
@@ -146,3 +148,7 @@ def _check_request(context: Context, executor: str, label: str) -> None:
         Access(context).readable(label)
     elif executor == "editor":
         Access(context).writable(label)
+    elif executor == "applyPatch":
+        for section in patch.parse(arguments[0]["input"]):
+            for name in filter(None, (section.name, section.new_name)):
+                Access(context).writable(name)

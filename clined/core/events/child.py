@@ -1,7 +1,7 @@
 """Events in a parent's stream about the child sessions that work for it."""
 
 from clined.core.events.base import Event
-from clined.core.events.run import Reason
+from clined.core.events.run import Denial, Reason
 from clined.core.messages import Json, Usage
 
 
@@ -29,3 +29,4 @@ class ChildEnded(Event, frozen=True, tag="child.ended"):
     text: str
     turns: int = 0
     usage: Usage = Usage()
+    denials: tuple[Denial, ...] = ()
