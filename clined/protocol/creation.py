@@ -45,6 +45,10 @@ class Execution(Payload):
     max_consecutive_mistakes: int | None = None
 
 
+class Checkpoints(Payload):
+    enabled: bool | None = None
+
+
 class SessionConfig(Connection):
     session_id: str | None = None
     system_prompt: str | None = None
@@ -57,6 +61,7 @@ class SessionConfig(Connection):
     max_iterations: int | None = None
     compaction: Compaction | None = None
     execution: Execution | None = None
+    checkpoint: Checkpoints | None = None
 
 
 class RuntimeOptions(Payload):
@@ -94,6 +99,12 @@ class Creation(Payload):
     @property
     def interactive(self) -> bool:
         return self.metadata.get("interactive") is not False
+
+    @property
+    def marks(self) -> Json:
+        """What the session's metadata says of these settings."""
+        listing = self.session_config.checkpoint
+        return {"checkpointEnabled": True} if listing and listing.enabled else {}
 
     def secrets(self) -> Secrets:
         config = self.session_config

@@ -171,6 +171,8 @@ def messages(values: list[Message]) -> list[Json]:
         if value.usage:
             record["modelInfo"] = {"id": value.model, "provider": value.provider}
             record["metrics"] = usage(value.usage) | {"cost": value.usage.cost}
+        if value.aside:
+            record["metadata"] = {"userRunSpan": 0}
         records.append(record)
     return records
 
@@ -193,7 +195,8 @@ def parse_messages(records: list[Json]) -> list[Message]:
         content = record.content
         raw = [{"type": "text", "text": content}] if isinstance(content, str) else content
         blocks = msgspec.convert([_own(block) for block in raw], tuple[msg.Block, ...])
-        parsed.append(Message(record.role, blocks, int(record.ts)))
+        aside = (record.metadata or {}).get("userRunSpan") == 0
+        parsed.append(Message(record.role, blocks, int(record.ts), aside=aside))
     return parsed
 
 

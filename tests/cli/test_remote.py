@@ -8,6 +8,7 @@ import pytest
 from clined.core.errors import UsageError
 from clined.sdk.remote import endpoint
 from tests.support.model import say, shell
+from tests.support.repository import repository
 from tests.support.world import Home, World, until
 
 
@@ -150,3 +151,13 @@ def test_a_client_over_tls_checks_the_certificate_and_resumes_by_itself(world, l
     (world.workspace / "go").touch()
     assert "done" in run.communicate()[0].split()
     assert run.returncode == 0
+
+
+def test_diff_and_undo_act_on_the_hubs_workspace(shared, laptop):
+    remote = "--remote", admit(shared, laptop)
+    repository(shared.workspace, {"a": "old\n"})
+    script = shared.scripted(shell("printf 'caf\\351\\n' > a"), say("done"))
+    session = shared.json(*script, "go")["sessionId"]
+    assert b"+caf\xe9\n" in laptop.run(*remote, "diff", session, text=False).stdout
+    assert laptop.json(*remote, "undo", session)["files"] == ["a"]
+    assert shared.words("a") == ["old"]
