@@ -71,6 +71,10 @@ class InvalidResumeError(UsageError):
     code = "invalid_resume"
 
 
+class InvalidRestoreError(UsageError):
+    code = "invalid_restore"
+
+
 class ForbiddenError(ClinedError):
     code = "forbidden"
 

@@ -86,6 +86,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
     provider: str = ""
     model: str = ""
     usage: Usage | None = None
+    aside: bool = False  # a note or a steering prompt: it began no run
 
 
 def text_of(blocks: tuple[Block, ...]) -> str:

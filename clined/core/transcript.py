@@ -40,7 +40,7 @@ class Transcript:
                 self.prompt = prompt.text
                 self._say(prompt.text, prompt.images, time)
             case ev.PromptJoined() | runs.NoteAdded():
-                self._say(event.text, event.images, time)
+                self._say(event.text, event.images, time, aside=True)
             case ev.MessageAdded():
                 self._add(event.message)
             case runs.ContextCompacted():
@@ -59,10 +59,11 @@ class Transcript:
         self.messages.append(message)
         self.call_ids.update(b.id for b in message.blocks if isinstance(b, ToolUse))
 
-    def _say(self, text: str, images: tuple[Image, ...], time: int) -> None:
+    def _say(self, text: str, images: tuple[Image, ...], time: int, aside: bool = False) -> None:
         blocks: tuple[Block, ...] = (*images, Text(text)) if text.strip() else images
         if blocks:
-            (self._held if self._results else self.messages).append(Message("user", blocks, time))
+            message = Message("user", blocks, time, aside=aside)
+            (self._held if self._results else self.messages).append(message)
 
 
 def paired(messages: list[Message]) -> list[Message]:
@@ -83,7 +84,7 @@ def paired(messages: list[Message]) -> list[Message]:
             if not isinstance(block, ToolResult) and not _blank(block):
                 blocks.append(block)
         if blocks:
-            who = message.provider, message.model, message.usage
+            who = message.provider, message.model, message.usage, message.aside
             mended.append(Message(message.role, tuple(blocks), message.time, *who))
         if owed:
             mended.append(Message("user", tuple(owed), message.time))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from clined.core.errors import InvalidInputError, QueueFullError
+from clined.core.errors import BusyError, InvalidInputError, QueueFullError
 from clined.core.events import Event, Record
 from clined.core.events import run as ev
 from clined.core.events.session import (
@@ -31,12 +31,15 @@ MAX_PROMPT_CHARS = 8_000_000
 class Runs:
     def __init__(self, hub: "Hub") -> None:
         self._hub = hub
+        self.barred: set[str] = set()  # sessions whose files are being put back
         self._ends: dict[tuple[str, str], asyncio.Future[Record]] = {}
         self._timers: dict[str, tuple[int, asyncio.TimerHandle]] = {}
 
     def check(self, session: Session, prompt: PromptAccepted, given: Secrets) -> Secrets:
         """Refuse a prompt that cannot run, or return the secrets that it would run with."""
         self._hub.check_admitting()
+        if session.id in self.barred:
+            raise BusyError(f"session {session.id} is being undone: send the prompt again")
         if not prompt.text.strip() and not prompt.images:
             raise InvalidInputError("the prompt is empty")
         if len(prompt.text) > MAX_PROMPT_CHARS:

@@ -28,9 +28,10 @@ class Record(Struct):
     begun: State | None = None  # of a change that is still being made, or was cut off
     # The run's own change, then its undo, then that one's redo, and so on.
     changes: list[Change] = []
+    undo_id: str = ""  # of the request that made the last of them
 
 
-def _folder(paths: Paths, session_id: str) -> Path:
+def folder_of(paths: Paths, session_id: str) -> Path:
     return paths.output(session_id) / "checkpoints"
 
 
@@ -48,7 +49,7 @@ class Checkpoint:
         """Do nothing if the run has one."""
         if workspace in (paths.home, paths.data):
             raise StoreError("the workspace is clined's own folder")
-        if not ((folder := _folder(paths, session_id) / run_id) / _RECORD).exists():
+        if not ((folder := folder_of(paths, session_id) / run_id) / _RECORD).exists():
             record = Record(str(git.folder), str(workspace.relative_to(git.folder)), now_ms())
             checkpoint = cls(paths, folder, record, git)
             record.begun = checkpoint.tree.state()
@@ -60,7 +61,7 @@ class Checkpoint:
     ) -> list["Checkpoint"]:
         """Oldest first."""
         found = []
-        for path in _folder(paths, session_id).glob(f"{run_id}/{_RECORD}"):
+        for path in folder_of(paths, session_id).glob(f"{run_id}/{_RECORD}"):
             try:
                 record = msgspec.msgpack.decode(path.read_bytes(), type=Record)
             except msgspec.DecodeError:
@@ -94,13 +95,14 @@ class Checkpoint:
         if before.head == after.head and not (before.copies or after.copies or after.missed):
             shutil.rmtree(self._folder)
 
-    def reverse(self, *, force: bool) -> list[str]:
+    def reverse(self, *, force: bool, undo_id: str = "") -> list[str]:
         """Undo the run or, if it is undone, redo it. Returns the files that were changed."""
         now = self.tree.state()
         wanted = reverting.plan(self.tree, self.record.changes[-1], now, force)
         self.record.begun = before = self.record.begun or now
         self._save()
         reverting.carry_out(self.tree, wanted)
+        self.record.undo_id = undo_id
         self._add(Change(before, self.tree.state()).trimmed())
         return list(map(os.fsdecode, wanted))
 

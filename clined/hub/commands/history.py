@@ -118,7 +118,7 @@ async def fork(call: Call, request: Fork) -> Json:
         transcript = _transcript(projections, origin, request.at)
         at = min(request.at, projections.log.last(origin))
         history = forked(transcript, at, call.client_id, request.title)
-        return _with_own_output(history, hub.paths.output(origin), hub.paths.output(new))
+        return with_own_output(history, hub.paths.output(origin), hub.paths.output(new))
 
     if not hub.sessions.exists(new):
         history = await hub.projector.query(read)
@@ -131,7 +131,7 @@ async def fork(call: Call, request: Fork) -> Json:
     raise UsageError(f"there is a session {new} already: choose another id")
 
 
-def _with_own_output(history: list[Event], old: Path, new: Path) -> list[Event]:
+def with_own_output(history: list[Event], old: Path, new: Path) -> list[Event]:
     """Long tool output is saved in a file that its result names, and goes with its session."""
     bodies = [events.encode(event) for event in history]
     for path in old.glob("*.txt"):

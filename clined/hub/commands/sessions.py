@@ -1,12 +1,14 @@
 """`session.*`: creating, reading, attaching to and deleting sessions."""
 
 import contextlib
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 
 from clined.core.errors import SessionLockedError, SessionNotFoundError, UsageError
+from clined.core.events import Event
 from clined.core.events import session as ev
 from clined.core.ids import checked_session_id, new_session_id, now_ms
 from clined.core.messages import Json
@@ -18,7 +20,7 @@ from clined.host.worktree import in_worktree
 from clined.hub.broker import Broker
 from clined.hub.commands import Call, command
 from clined.hub.commands.clients import Announcer
-from clined.protocol import offers, records
+from clined.protocol import offers, records, restore
 from clined.protocol.creation import Creation
 from clined.protocol.frames import Payload
 from clined.store.files import private_dir
@@ -67,6 +69,14 @@ def describe(hub: "Hub", session: Session) -> Json:
 
 @command("session.create", need="write", payload=Creation)
 async def create(call: Call, creation: Creation) -> Json:
+    try:
+        history = paired(records.parse_messages(creation.initial_messages or []))
+    except msgspec.ValidationError as error:
+        raise UsageError(f"initialMessages: {error}") from None
+    return describe(call.hub, establish(call, creation, map(ev.MessageAdded, history)))
+
+
+def establish(call: Call, creation: Creation, history: Iterable[Event]) -> Session:
     hub = call.hub
     hub.check_admitting()
     options = creation.run_options()
@@ -74,26 +84,23 @@ async def create(call: Call, creation: Creation) -> Json:
     if "cwd" not in options:
         options["cwd"] = str(private_dir(hub.paths.data / "workspaces" / "chat"))
     spec = resolve_spec(hub.paths, options, creation.environment)
-    try:
-        history = paired(records.parse_messages(creation.initial_messages or []))
-    except msgspec.ValidationError as error:
-        raise UsageError(f"initialMessages: {error}") from None
     session_id = creation.session_config.session_id or call.named_session or new_session_id()
     hub.access.check(call.peer, "write", session_id)
     if spec.worktree:
         spec = in_worktree(spec, hub.paths, checked_session_id(session_id))
     if hub.sessions.exists(session_id):
-        hub.sessions.record(session_id, ev.SessionUpdated(spec=spec))
+        hub.sessions.record(session_id, ev.SessionUpdated(creation.marks, spec))
     else:
-        created = ev.SessionCreated(spec, call.client_id, creation.interactive, creation.metadata)
-        hub.sessions.record(session_id, created, *map(ev.MessageAdded, history))
+        metadata = creation.metadata | creation.marks
+        created = ev.SessionCreated(spec, call.client_id, creation.interactive, metadata)
+        hub.sessions.record(session_id, created, *history)
     if (secrets := creation.secrets()) != Secrets():
         hub.vault.put(session_id, "", secrets)
     else:
         hub.vault.discard(session_id)
     call.peer.attached[session_id] = Participant("creator", now_ms())
     hub.service(Broker).joined(call.peer, session_id, contributed)
-    return describe(hub, hub.sessions.open(session_id))
+    return hub.sessions.open(session_id)
 
 
 @command("session.resolve", need="read", payload=Lookup)
@@ -106,7 +113,11 @@ async def resolve(call: Call, lookup: Lookup) -> Json:
 
 @command("session.get", need="read")
 async def get(call: Call, _: Payload) -> Json:
-    return describe(call.hub, call.hub.sessions.peek(call.session_id))
+    described = describe(call.hub, session := call.hub.sessions.peek(call.session_id))
+    if session.metadata.get("checkpointEnabled"):
+        history = await call.hub.projector.query(lambda p: p.log.transcript(session.id).messages)
+        described["snapshot"] = restore.with_checkpoints(described["snapshot"], history)
+    return described
 
 
 @command("session.files", need="read")
