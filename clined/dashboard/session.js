@@ -81,9 +81,25 @@ function conversation(view, sessionId, at) {
   return { element: [element, h("div.column.dock", null, queue, form)], update };
 }
 
+/** Tells other clients that it is here, once a run is open and the hub has it in memory. */
+function presence({ hub, signal }, sessionId) {
+  let attached = false;
+  hub.on("down", () => (attached = false), signal);
+  signal.addEventListener(
+    "abort",
+    () => attached && hub.call("session.detach", { sessionId }).catch(() => {}),
+  );
+  return async ({ runId }) => {
+    if (attached || !runId || signal.aborted) return;
+    attached = true;
+    await hub.call("session.attach", { sessionId });
+  };
+}
+
 export function session(view, sessionId, tab, at) {
   const onTeam = tab === "team";
   const top = h("div");
+  const attend = presence(view, sessionId);
   const body = onTeam
     ? { element: board(view, sessionId) }
     : conversation(view, sessionId, Number(at) || undefined);
@@ -96,6 +112,7 @@ export function session(view, sessionId, tab, at) {
         const outline = await view.hub.call("session.outline", { sessionId });
         show(top, outline, () => heading(view.hub, outline, onTeam));
         body.update?.(outline);
+        await attend(outline);
       } catch (error) {
         if (error.code !== "session_not_found") throw error;
         fill(page, empty("sessions", "There is no such session", "It may have been deleted."));

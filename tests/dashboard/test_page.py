@@ -7,7 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from clined.core.events import run as ev
-from clined.core.messages import Text, ToolUse
+from clined.core.events.session import MessageAdded
+from clined.core.messages import Message, Text, ToolResult, ToolUse
 from tests.store.making import conversation, opening, reply, write
 from tests.support.model import Reply, call, say, shell
 from tests.support.world import until
@@ -81,6 +82,8 @@ def test_a_question_a_denial_the_queue_and_stop(world, page, visit):
     button(page, "Queue").click()
     button(page, "Remove").click()
     expect(page.locator(".queue")).to_be_empty()
+    present = world.wire().call("session.get", session)["session"]["participants"]
+    assert [who["clientId"].partition("_")[0] for who in present] == ["dashboard"]
     button(page, "Stop").click()
     expect(page.locator(".ending")).to_contain_text("Aborted")
     assert [event.reason for event in world.events(session, "run.ended")] == ["aborted"]
@@ -209,6 +212,50 @@ def test_foreign_text_stays_text(world, page, visit):
     world.zen("--auto-approve", "false", "go")
     page.get_by_role("link", name="Inbox").click()
     expect(page.locator(".command")).to_have_text(r"echo safe\u{202e}\u{d}; touch made")
+
+
+MARKDOWN = """## Plan
+1. Read `a_b * c`
+   - *then* **act**
+2. See [the docs](https://example.invalid/x)
+
+| File | Lines |
+|---|--:|
+| a.py | 12 |
+
+> quoted
+
+```python
+# no **heading**
+```
+"""
+
+
+def test_markdown_and_a_history_that_began_elsewhere_are_drawn(world, page, visit):
+    history = [
+        Message("user", (Text("plan it"),)),
+        Message(
+            "assistant", (Text(MARKDOWN), ToolUse("call", "run_commands", {"commands": ["ls"]}))
+        ),
+        Message("user", (ToolResult("call", "run_commands", "a.py"),)),
+        Message("assistant", (Text("**a [b *c `" * 20_000),)),
+    ]
+    write(world.paths.log, old=[opening()[0], *map(MessageAdded, history)])
+    visit("sessions/old")
+    drawn = {
+        "h3": ["Plan"],
+        "ol > li code": ["a_b * c"],
+        "ol ul :is(em, strong)": ["then", "act"],
+        "a": ["the docs"],
+        "td": ["a.py", "12"],
+        "blockquote": ["quoted"],
+        "pre": ["# no **heading**"],
+    }
+    for selector, texts in drawn.items():
+        expect(page.locator(".prose").first.locator(selector)).to_have_text(texts)
+    expect(page.locator(".user")).to_have_text(["plan it"])
+    expect(page.locator(".tool .output")).to_have_text("a.py")
+    expect(page.locator(".prose")).to_have_count(2)
 
 
 def test_a_schedule_is_run_and_paused_and_its_cost_is_shown(world, page, visit):
