@@ -169,8 +169,7 @@ class Hub:
             raise StoreFullError(self._trouble_text())
 
     def _trouble_text(self) -> str:
-        cause = f"cannot write to {self.paths.log} ({self.recorder.trouble})"
-        return f"{cause}: all work waits until there is room"
+        return f"cannot write to {self.paths.log}: {self.recorder.trouble}"
 
     def _committed(self, records: list[Record]) -> None:
         for committed in self._on_commit:

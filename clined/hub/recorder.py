@@ -107,11 +107,18 @@ class Recorder:
         try:
             records = self._log.append(batch, flush=flush)
         except apsw.Error as error:
-            self._loop.call_soon_threadsafe(self._report, str(error))
+            self._loop.call_soon_threadsafe(self._report, _explained(error))
             shrink(self._log.db)  # the WAL may be what fills the disk
             return False
         self._loop.call_soon_threadsafe(self._committed, records)
         return True
+
+
+def _explained(error: apsw.Error) -> str:
+    if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+        return f"{error}; all work waits: run `clined verify`, and restore a backup"
+    until = "there is room" if isinstance(error, apsw.FullError | apsw.IOError) else "that ends"
+    return f"{error}; all work waits until {until}"
 
 
 def _merged(first: Event, second: Event) -> Event | None:
