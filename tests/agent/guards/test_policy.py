@@ -217,6 +217,13 @@ def test_a_later_prompt_keeps_the_policy_until_it_gives_another(shared):
     assert os.listdir(shared.workspace) == ["two"]
 
 
+def test_a_policy_that_comes_with_a_later_prompt_stays(shared):
+    script = shared.scripted(say("hi"), say("again"), shell("touch marker"), say("no"))
+    session = shared.json(*script, "go")["sessionId"]
+    shared.run("--id", session, "more", env=permissions(allow=["echo *"]))
+    assert shared.json("--id", session, "more")["denials"]
+
+
 def test_the_settings_deny_list_outlasts_the_variable(world):
     script = world.scripted(shell("touch one"), shell("mkdir two"), say("done"))
     world.write_settings("clined.toml", '[run.command_permissions]\ndeny = ["touch *"]\n')
