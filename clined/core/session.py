@@ -177,6 +177,9 @@ class Session(Struct, kw_only=True):
         match event:
             case ev.PromptAccepted():
                 self.queue[event.run_id] = event
+                policy = event.spec.command_permissions if event.spec else None
+                if policy and not self.spec.command_permissions:  # no later prompt runs without
+                    self.spec = structs.replace(self.spec, command_permissions=policy)
                 self.runs[event.run_id] = RunSummary(time, event.client_id, event.request_id)
                 self.prompt = self.prompt or event.text[:PROMPT_PREVIEW]
                 ended = (run_id for run_id, summary in self.runs.items() if summary.ended)
