@@ -11,7 +11,8 @@ import pyte
 
 from tests.support.world import PATIENCE, until
 
-ENTER, TAB, ESCAPE, UP, CTRL_C, CTRL_D = "\r", "\t", "\x1b", "\x1b[A", "\x03", "\x04"
+ENTER, TAB, ESCAPE, UP = "\r", "\t", "\x1b", "\x1b[A"
+CTRL_C, CTRL_D, CTRL_R = "\x03", "\x04", "\x12"
 
 
 class _Screen(pyte.Screen):

@@ -21,6 +21,7 @@ from clined.cli.terminal.keyboard import Keyboard
 from clined.cli.terminal.link import Arrival, Link, Note
 from clined.cli.terminal.screen import Screen
 from clined.cli.terminal.transcript import Transcript
+from clined.core.errors import SessionNotFoundError
 from clined.core.events.run import ApprovalRequested
 from clined.core.ids import now_ms
 from clined.host.paths import Paths
@@ -86,7 +87,7 @@ class Controller:
             self._receive()
         if not delivered:
             self._transcript.note("The hub does not answer: your last input may be lost.", "red")
-        if conversation.exists:
+        if conversation.exists and not isinstance(self._failure, SessionNotFoundError):
             self._transcript.note(self._farewell(), "dim")
         self._screen.print(self._transcript.take(streaming=False))
         if self._failure:

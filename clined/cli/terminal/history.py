@@ -4,11 +4,12 @@ import contextlib
 import os
 from pathlib import Path
 
-from prompt_toolkit.history import FileHistory, History, InMemoryHistory, ThreadedHistory
+from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
-from clined.store.files import open_private, private_dir
+from clined.store.files import open_private, private_dir, write_private
 
 _MAX_ENTRY = 10_000  # characters; a pasted log is not worth recalling
+_MAX_BYTES = 500_000
 
 
 class _Kept(FileHistory):
@@ -21,6 +22,10 @@ class _Kept(FileHistory):
 def open_history(folder: Path) -> History:
     try:
         os.close(open_private(path := private_dir(folder) / "terminal-history"))
+        if path.stat().st_size > _MAX_BYTES:  # an entry begins with a comment line
+            write_private(
+                path, b"".join(path.read_bytes()[-_MAX_BYTES // 2 :].partition(b"\n#")[1:])
+            )
     except OSError:
         return InMemoryHistory()
-    return ThreadedHistory(_Kept(path))
+    return _Kept(path)

@@ -73,8 +73,7 @@ class Keyboard:
             self._note("That was typed before you were asked, so it answers nothing.", "yellow")
         else:
             buffer.reset(append_to_history=True)
-            # Workflows and skills are called only by a prompt that starts a run.
-            self.send(line, steer=steer and not line.startswith("/"))
+            self.send(line, steer=steer)
 
     def _answer(self, buffer: Buffer, request: ApprovalRequested, line: str) -> None:
         if request != self._gate.shown:

@@ -135,6 +135,7 @@ class Link:
         if len(others) == len(present):  # the hub has restarted, and knows nobody
             role = "observer" if self.observing else None
             client.call("session.attach", sessionId=session_id, role=role)
+            self.tell("Connected to the hub again.", "dim")
         kinds = Counter(
             "observer"
             if row["role"] == "observer"

@@ -80,6 +80,7 @@ class Screen:
         if lines:
             if self.app.is_running:
                 self.app.renderer.erase()
+                self.app.output.enable_bracketed_paste()  # erasing turns it off until the draw
             self.app.output.write_raw("".join(f"{line}\n" for line in lines))
             self.app.output.flush()
 

@@ -1,9 +1,10 @@
+import json
 import re
 import signal
 import threading
 
 from tests.support.model import call, say, shell
-from tests.support.tty import CTRL_C, CTRL_D, ENTER, ESCAPE, TAB, UP
+from tests.support.tty import CTRL_C, CTRL_D, CTRL_R, ENTER, ESCAPE, TAB, UP
 
 ASK = ("--auto-approve", "false")
 HOLD = shell("echo held; until [ -e go ]; do sleep 0.02; done")
@@ -34,6 +35,7 @@ def test_a_conversation_streams_shows_diffs_and_can_be_resumed(shared, tty):
     again = tty(shared, "--id", session_of(terminal)).expect("Made a.py.").ready()
     assert again.text().count("First this.") == 1
     again.type(UP).expect("─\n> write")
+    again.type(CTRL_C).expect("─\n>\n").type(CTRL_R, "thi").expect("─\n> think")
     assert (shared.paths.data / "terminal-history").stat().st_mode & 0o777 == 0o600
 
 
@@ -121,6 +123,7 @@ def test_it_outlives_the_hub_and_the_run_outlives_it(world, tty):
     first.expect("also here: observer")
     second.enter("hello").expect("can only watch")
     world.run("hub", "restart")
+    first.expect("Connected to the hub again")
     third = tty(world, "attach").expect("observer").expect("terminal")
     assert third.type(CTRL_C).ended() == 0
     assert "The run goes on." in third.text()
@@ -152,6 +155,26 @@ def test_an_offer_is_served_from_the_terminal(shared, tty):
     terminal = tty(shared, "attach", session, "--offer", "run-tests=echo ran >> fx").ready()
     terminal.enter("test it").expect("running here: echo ran").expect("completed", 2)
     assert shared.words("fx") == ["ran"]
+
+
+def test_a_remote_terminal_answers_a_childs_request(shared, tty, tmp_path):
+    made = shared.json("hub", "token", "create", "terminal")
+    url = made["remoteUrl"] or shared.record()["url"]
+    turns = [
+        {"tools": [{"name": "spawn_agent", "input": {"systemPrompt": "Help.", "task": "write"}}]},
+        {"agent": "?*", "tools": [{"name": "run_commands", "input": {"commands": ["echo x >fx"]}}]},
+        {"agent": "?*", "text": "written"},
+        {"text": "done"},
+    ]
+    (script := tmp_path / "script.json").write_text(json.dumps(turns))
+    flags = "--remote", url, "-c", shared.workspace, "-P", "script", "-m", script, *ASK
+    laptop = {"CLINE_HUB_TOKEN": made["token"], "HOME": str(tmp_path)}
+    terminal = tty(shared, *flags, "-i", "go", env=laptop).expect("Allow?").enter("y")
+    terminal.expect("] Needs approval\n  $ echo x >fx\n\n─").expect("Allow?").enter("y")
+    terminal.expect("completed ·").idle().enter("/undo").expect("not --remote")
+    assert shared.words("fx") == ["x"]
+    assert terminal.type(CTRL_D).ended() == 0
+    assert f"clined --remote {url} attach" in terminal.text()
 
 
 def test_it_works_without_a_hub(world, tty):
