@@ -24,15 +24,23 @@ class Conversation:
     """
 
     def __init__(
-        self, client: Client, session_id: str | None, options: Json, key: str | None = None
+        self,
+        client: Client,
+        session_id: str | None,
+        options: Json,
+        key: str | None = None,
+        *,
+        key_for: Json | None = None,
     ) -> None:
+        """`key` is for the session's provider or, with `key_for`, for the one that those choose."""
         self.client = client
         self.id = session_id or new_session_id()
         self.exists = session_id is not None
         self._options = options
         self._key = key
         self.overview = self._look(options)
-        self._key_owner = _address(self.overview.spec)
+        owner = self._look(key_for, new=True) if key and key_for else self.overview
+        self._key_owner = _address(owner.spec)
 
     def refresh(self) -> None:
         self.overview = self._look(self._options)
@@ -40,6 +48,7 @@ class Conversation:
     def send(self, text: str, *, steer: bool = False, **fields: Any) -> None:
         """With `steer` it joins the open run, if there is one. `fields` are `run.enqueue`'s."""
         self.refresh()
+        steer = steer and not text.startswith("/")  # only a run's first prompt can call a workflow
         request = {
             "sessionId": self.id,
             "create": not self.exists,
@@ -80,13 +89,13 @@ class Conversation:
         reply = self.client.call("run.abort", sessionId=self.id, reason=reason, clearQueue=True)
         return bool(reply["aborted"])
 
-    def _look(self, options: Json) -> Overview:
-        return msgspec.convert(self._call("session.overview", options), Overview)
+    def _look(self, options: Json, *, new: bool = False) -> Overview:
+        return msgspec.convert(self._call("session.overview", options, new=new), Overview)
 
-    def _call(self, command: str, options: Json) -> Json:
+    def _call(self, command: str, options: Json, *, new: bool = False) -> Json:
         return self.client.call(
             command,
-            sessionId=self.id if self.exists else None,
+            sessionId=self.id if self.exists and not new else None,
             options=options,
             environment=environment.of_client(),
         )
