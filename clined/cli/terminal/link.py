@@ -132,10 +132,6 @@ class Link:
             return
         present = client.call("session.presence", sessionId=session_id)["clients"]
         others = [row for row in present if row["clientId"] != client.id]
-        if len(others) == len(present):  # the hub has restarted, and knows nobody
-            role = "observer" if self.observing else None
-            client.call("session.attach", sessionId=session_id, role=role)
-            self.tell("Connected to the hub again.", "dim")
         kinds = Counter(
             "observer"
             if row["role"] == "observer"

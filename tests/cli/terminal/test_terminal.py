@@ -123,7 +123,6 @@ def test_it_outlives_the_hub_and_the_run_outlives_it(world, tty):
     first.expect("also here: observer")
     second.enter("hello").expect("can only watch")
     world.run("hub", "restart")
-    first.expect("Connected to the hub again")
     third = tty(world, "attach").expect("observer").expect("terminal")
     assert third.type(CTRL_C).ended() == 0
     assert "The run goes on." in third.text()
@@ -175,6 +174,14 @@ def test_a_remote_terminal_answers_a_childs_request(shared, tty, tmp_path):
     assert shared.words("fx") == ["x"]
     assert terminal.type(CTRL_D).ended() == 0
     assert f"clined --remote {url} attach" in terminal.text()
+
+
+def test_what_is_typed_while_the_hub_is_away_is_sent_when_it_is_back(world, tty):
+    terminal = tty(world, *world.scripted(say("one"), say("two")), "-i", "go").expect("completed")
+    world.run("hub", "stop")
+    terminal.enter("more").expect("lost the hub")
+    world.run("hub", "start")
+    assert terminal.expect("the hub is back").expect("completed", 2).text().count("> more") == 1
 
 
 def test_it_works_without_a_hub(world, tty):
