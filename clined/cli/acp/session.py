@@ -19,7 +19,6 @@ from clined.cli.acp import settings
 from clined.cli.acp.permissions import Permissions
 from clined.cli.acp.updates import Translator
 from clined.cli.conversation import Conversation
-from clined.cli.follow import response_to
 from clined.cli.shared import complain
 from clined.core.errors import InvalidInputError, ModelError
 from clined.core.events import Record
@@ -27,6 +26,7 @@ from clined.core.events import run as ev
 from clined.core.events.session import PromptJoined, PromptWithdrawn, SessionUpdated
 from clined.core.ids import new_id
 from clined.core.messages import Json
+from clined.sdk.describe import response_to
 from clined.sdk.watch import SessionWatch
 
 _STOP_REASONS = {"aborted": "cancelled", "max_turns": "max_turn_requests"}
