@@ -40,6 +40,7 @@ class _Root(click.Command):
 @click.argument("words", nargs=-1, metavar="PROMPT")
 @click.option("-z", "--zen", is_flag=True, help="Leave the run to the hub, and return at once.")
 @click.option("-i", "--tui", is_flag=True, help="Stay in the session. The default with no PROMPT.")
+@click.option("--acp", is_flag=True, help="Serve an editor, by the Agent Client Protocol.")
 @click.option("--id", "session", metavar="ID", help="Continue this session.")
 @click.option("-k", "--key", metavar="KEY", help="API key, for this run only.")
 @run_flags
@@ -51,6 +52,7 @@ def run(
     words: tuple[str, ...],
     zen: bool,
     tui: bool,
+    acp: bool,
     session: str | None,
     key: str | None,
     partial: bool,
@@ -59,6 +61,12 @@ def run(
     **flags: Any,
 ) -> int:
     """Run a coding agent on PROMPT. Piped input is added to it; `-` waits for that however long."""
+    if acp:
+        if words or zen or tui or session:
+            raise UsageError("--acp takes its prompts from the editor: no PROMPT, --id, -i or -z")
+        from clined.cli.acp import serve
+
+        return serve(call, flags, key)
     _refuse_typos(words)
     options = run_options(flags, new_session=session is None)
     view = make_view(call, partial=partial, json_format=json_format, verbose=verbose)

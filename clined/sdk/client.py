@@ -182,6 +182,8 @@ class Client:
                 time.sleep(min(0.02 + waited / 20, 1))
             else:
                 self._connection = connection
+                if told:
+                    self._on_notice("the hub is back")
                 return
         if self.is_remote:
             raise HubUnavailableError("the hub cannot be reached: open runs go on without you")
