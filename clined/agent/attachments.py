@@ -16,13 +16,12 @@ _MENTION = re.compile(r"""(?<![^\s(\["'`])@(?:"(\.\.?/[^"\n]{1,1000})"|(\.\.?/\S
 
 
 class Attachments(Extension):
-    def run_starting(self) -> None:
+    def prompted(self, text: str) -> None:
         context = self.context
-        prompt = context.journal.transcript.prompt
         # A child's prompt is a model's, and a model must ask for a file like any other.
-        if "@" not in prompt or context.journal.session.parent_id:
+        if "@" not in text or context.journal.session.parent_id:
             return
-        paths = list(dict.fromkeys(quoted or bare for quoted, bare in _MENTION.findall(prompt)))
+        paths = list(dict.fromkeys(quoted or bare for quoted, bare in _MENTION.findall(text)))
         for path in paths[:MAX_FILES]:
             if not os.path.lexists(os.path.join(context.spec.cwd, path)):
                 path = path.rstrip(".,;:!?)]\"'`")
@@ -31,8 +30,8 @@ class Attachments(Extension):
             except ClinedError as error:
                 context.notice(f"@{path} is not attached: {error}")
             else:
-                text = context.masker.mask(f"The file {path}:\n\n{output_text(outcome.output)}")
-                context.journal.stage(NoteAdded(text, outcome.images))
+                note = context.masker.mask(f"The file {path}:\n\n{output_text(outcome.output)}")
+                context.journal.stage(NoteAdded(note, outcome.images))
         if len(paths) > MAX_FILES:
             context.notice(f"Only the first {MAX_FILES} of {len(paths)} files are attached.")
 

@@ -74,13 +74,13 @@ class Skills(Extension):
             raise ToolError(f"There is no skill {request.skill}. Skills: {known}.")
         return _expanded(skill, request.args)
 
-    def run_starting(self) -> None:
+    def prompted(self, text: str) -> None:
         context = self.context
-        if command := _SLASH_COMMAND.fullmatch(context.journal.transcript.prompt):
+        if command := _SLASH_COMMAND.fullmatch(text):
             known = self._skills | guidance.workflows(context.places, context.notice)
             if found := known.get(command[1].lower().removesuffix(".md")):
-                text = f"/{command[1]} stands for this:\n\n{_expanded(found, command[2])}"
-                context.journal.stage(NoteAdded(context.masker.mask(text)))
+                note = f"/{command[1]} stands for this:\n\n{_expanded(found, command[2])}"
+                context.journal.stage(NoteAdded(context.masker.mask(note)))
 
 
 def _expanded(document: Document, arguments: str | None) -> str:

@@ -114,6 +114,9 @@ class Plugins(Extension):
     def run_starting(self) -> Ending | None:
         return next(filter(None, self._each(lambda p: p.run_starting(), ConfigError)), None)
 
+    def prompted(self, text: str) -> Ending | None:
+        return next(filter(None, self._each(lambda p: p.prompted(text), ConfigError)), None)
+
     def before_tool(self, tool: Tool, use: ToolUse, review: Review) -> None:
         def ask(plugin: Extension) -> None:
             plugin.before_tool(tool, ToolUse(use.id, use.name, review.input), review)

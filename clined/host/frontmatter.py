@@ -46,6 +46,17 @@ def parse(text: str, shape: type[T], source: object) -> tuple[T, str]:
         raise ConfigError(f"{source}, line {line}: {error}") from None
 
 
+def with_flag(text: str, key: str, value: bool) -> str:
+    """`text` with `key` set in its front matter, and every other line as it was."""
+    line = f"{key}: {str(value).lower()}\n"
+    opening = _OPENING.match(text)
+    if not (opening and (closing := _CLOSING.search(text, opening.end()))):
+        return f"---\n{line}---\n{text}"
+    head = text[opening.end() : closing.start()]
+    head = re.sub(rf"^{re.escape(key)}[ \t]*:.*\n", "", head, flags=re.M | re.I)
+    return text[: opening.end()] + head + line + text[closing.start() :]
+
+
 def load(head: str, source: object, first_line: int = 1) -> Json:
     import yaml
 

@@ -11,9 +11,11 @@ from msgspec import Struct, structs
 
 from clined.core.errors import ConfigError
 from clined.host import frontmatter
+from clined.host.editing import exclusively
 from clined.host.environment import as_text
 from clined.host.places import Places, files_under, named, names_in
 from clined.host.settings import read_text
+from clined.host.workfiles import write_atomically
 
 MAX_BYTES = 256_000
 MAX_FILES = 500  # in one folder
@@ -36,6 +38,7 @@ class Document(Struct, frozen=True):
     body: str
     description: str = ""
     applies_to: str = ""
+    disabled: bool = False
 
 
 def rules(places: Places, report: Report) -> list[Document]:
@@ -54,7 +57,7 @@ def workflows(places: Places, report: Report) -> dict[str, Document]:
     return {d.path.stem.lower(): structs.replace(d, name=as_text(d.path.stem)) for d in found}
 
 
-def skills(places: Places, report: Report) -> dict[str, Document]:
+def skills(places: Places, report: Report, *, disabled_too: bool = False) -> dict[str, Document]:
     """By name in lower case."""
     files = (
         (name, path)
@@ -62,7 +65,15 @@ def skills(places: Places, report: Report) -> dict[str, Document]:
         for name in names_in(folder)[:MAX_FILES]
         for path in named(folder / name, "SKILL.md")
     )
-    return {skill.name.lower(): skill for skill in _read_all(files, report)}
+    found = _read_all(files, report, disabled_too=disabled_too)
+    return {skill.name.lower(): skill for skill in found}
+
+
+def switch(path: Path, enabled: bool) -> None:
+    path = path.resolve()
+    with exclusively(path):
+        text = frontmatter.with_flag(_text(path), "disabled", not enabled)
+        write_atomically(path, text.encode())
 
 
 def _markdown(places: Iterable[Path], report: Report) -> Iterator[Path]:
@@ -74,7 +85,11 @@ def _markdown(places: Iterable[Path], report: Report) -> Iterator[Path]:
 
 
 def _read_all(
-    files: Iterable[tuple[str, Path]], report: Report, *, keep_broken: bool = False
+    files: Iterable[tuple[str, Path]],
+    report: Report,
+    *,
+    keep_broken: bool = False,
+    disabled_too: bool = False,
 ) -> Iterator[Document]:
     for name, path in files:
         text = ""
@@ -83,10 +98,15 @@ def _read_all(
         except ConfigError as error:
             head, body = _Head(), text.strip() if keep_broken else ""
             report(as_text(f"{error}. The file is {'used as plain text' if body else 'left out'}."))
-        if body and not head.disabled:
+        if body and (disabled_too or not head.disabled):
             paths = head.paths if isinstance(head.paths, str) else ", ".join(head.paths)
             yield Document(
-                str(head.name or as_text(name)), path, body, head.description.strip(), paths
+                str(head.name or as_text(name)),
+                path,
+                body,
+                head.description.strip(),
+                paths,
+                head.disabled,
             )
 
 

@@ -141,3 +141,12 @@ def save(path: Path, name: str, entry: Json | None) -> bool:
         if existed or entry:
             write_json(path, document)
         return existed
+
+
+def switch(path: Path, name: str, enabled: bool) -> None:
+    with exclusively(path):
+        document = _document(path)
+        entries = document["mcpServers"]
+        kept = {key: value for key, value in entries[name].items() if key.lower() != "disabled"}
+        entries[name] = kept | {"disabled": not enabled}
+        write_json(path, document)

@@ -109,6 +109,8 @@ def contributed(contributions: Iterable[Contribution]) -> list[Offer]:
                 offers.append(Offer("toolExecutor", entry.executor, entry.capability_name))
             case "hook":
                 offers.append(Offer("hook", entry.name, entry.capability_name))
+            case "mistakeLimit":
+                offers.append(Offer("hook", entry.kind, entry.capability_name))
     return _bounded(offers)
 
 

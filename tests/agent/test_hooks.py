@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.cast import calls, cast, hire, mail, spawn, start
 from tests.support.files import notes, notices, write
 from tests.support.model import Failure, say, shell
 from tests.support.world import alive, until
@@ -132,3 +133,39 @@ def test_a_spoke_that_takes_over_does_not_start_the_task_again(shared, tmp_path)
     shared.run("wait", session)
     assert len(shared.events(session, "spoke.attached")) == 2
     assert len(heard(shared.workspace)) == len(shared.events(session, "note.added")) == 1
+
+
+def test_a_steering_prompt_gets_its_hook_workflow_and_attachment(shared):
+    write(shared.workspace / "hooks/UserPromptSubmit", RECORD)
+    write(shared.workspace / ".cline/workflows/ship.md", "Tag it.")
+    write(shared.workspace / "plan.txt", "Friday")
+    script = shared.scripted(shell("until [ -e go ]; do sleep 0.02; done"), say("done"))
+    session = shared.zen(*script, "--hooks-dir", "hooks", "begin now")
+    until(lambda: shared.events(session, "tool.started"))
+    shared.wire().call("run.start", session, input="/ship @./plan.txt", delivery="steer")
+    write(shared.workspace / "go", "")
+    until(lambda: shared.events(session, "run.ended"))
+    prompts = [entry["userPromptSubmit"]["prompt"] for entry in heard(shared.workspace)]
+    assert prompts == ["begin now", "/ship @./plan.txt"]
+    workflow, attachment = shared.events(session, "note.added")
+    assert "Tag it." in workflow.text and "Friday" in attachment.text
+
+
+def test_hooks_hear_of_delegated_calls_and_of_the_root_but_not_of_agents_mail(shared):
+    for name in ("PostToolUse", "UserPromptSubmit"):
+        write(shared.workspace / "hooks" / name, RECORD)
+    cast(
+        shared.model,
+        lead=[calls(hire("mate")), calls(start("mate", "sync")), calls(spawn("child"))],
+        mate=[calls(mail("lead", "@./secret"))],
+        child=[calls(spawn("grandchild"))],
+        grandchild=[shell("true")],
+    )
+    session = shared.json("--hooks-dir", "hooks", "go on")["sessionId"]
+    entries = heard(shared.workspace)
+    assert {entry["sessionContext"]["rootSessionId"] for entry in entries} == {session}
+    assert sorted(entry["tool_result"]["name"] for entry in entries if "tool_result" in entry) == [
+        *("run_commands", "spawn_agent", "spawn_agent"),
+        *("team_run_task", "team_send_message", "team_spawn_teammate"),
+    ]
+    assert sum("userPromptSubmit" in entry for entry in entries) == 4  # one for each agent

@@ -209,3 +209,19 @@ def test_a_lingering_spoke_keeps_its_servers_and_follows_edits(shared):
     assert len(shared.events(session, "spoke.attached")) == 1
     assert first == second != third
     until(lambda: not alive(first))
+
+
+def test_servers_over_http_and_a_skill_work_through_the_executable(world, address):
+    entries = {
+        "http": {"type": "streamableHttp", "url": f"{address}/mcp", "headers": HEADERS},
+        "sse": {"type": "sse", "url": f"{address}/sse", "headers": HEADERS},
+    }
+    world.write_settings(SETTINGS, servers(**entries))
+    write(world.workspace / ".cline/skills/tidy/SKILL.md", "Sweep the floor.")
+    uses = [(f"{name}__add", {"a": 2, "b": n}) for n, name in enumerate(entries)]
+    script = world.scripted(Reply(calls=[*uses, ("skills", {"skill": "tidy"})]), say("done"))
+    session = world.json(*script, "add up")["sessionId"]
+    told = {result.name: result.output for result in world.events(session, "tool.finished")}
+    assert (told["http__add"], told["sse__add"]) == ("2", "3")
+    assert "Sweep the floor." in told["skills"]
+    world.run("mcp", "test")

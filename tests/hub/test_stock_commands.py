@@ -1,7 +1,8 @@
 import json
 
-from tests.support.lending import create
-from tests.support.model import KEY, say, shell
+from tests.support.files import servers, write
+from tests.support.lending import asked, create, respond, results
+from tests.support.model import KEY, call, say, shell
 
 
 def test_a_clients_compaction_is_what_the_model_sees_next(shared):
@@ -75,3 +76,49 @@ def test_subscribers_hear_of_clients_and_notifications(shared):
             )
         )
     assert watcher.expect("ui.show_window")["payload"] == {"focus": True}
+
+
+def test_a_skill_and_a_server_are_switched_in_their_own_files(shared):
+    wire, place = shared.wire(), {"workspaceRoot": str(shared.workspace)}
+    text = "---\nname: tidy  # kept\nDisabled: no\n---\nTidy up.\n"
+    skill = write(shared.workspace / ".cline/skills/tidy/SKILL.md", text)
+    file = write(shared.workspace / ".cline/mcp.json", servers(a={"command": "a", "more": 1}))
+    for kind, name in (("skills", "tidy"), ("mcp", "a")):
+        for enabled in (False, True, False):
+            reply = wire.call("settings.toggle", type=kind, name=name, **place)
+            assert [item["enabled"] for item in reply["snapshot"][kind]] == [enabled]
+    assert skill.read_text() == text.replace("Disabled: no", "disabled: true")
+    assert json.loads(file.read_text())["mcpServers"] == {
+        "a": {"command": "a", "more": 1, "disabled": True}
+    }
+    other = str(write(shared.workspace / "README.md", "Hello"))
+    for wrong in ({"type": "skills", "path": other}, {"type": "tools", "name": "editor"}):
+        assert wire.error("settings.toggle", **wrong, **place) == "invalid_request"
+
+
+def test_a_run_proceeds_while_its_command_goes_on(shared):
+    wire = shared.wire()
+    slow = shell("until [ -e go ]; do sleep 0.02; done; echo finished-$?")
+    session = create(shared, wire, slow, shell("touch go"), say("waiting"))
+    assert wire.call("run.proceed_while_running", session) == {"detachedCount": 0}
+    wire.call("run.enqueue", session, prompt="go")
+    wire.expect("tool.started")
+    assert wire.call("run.proceed_while_running", session, toolCallId="x") == {"detachedCount": 0}
+    assert wire.call("run.proceed_while_running", session) == {"detachedCount": 1}
+    assert "in the background" in results(shared, session)[0]
+    [news] = shared.events(session, "note.added")
+    assert "finished-0" in news.text
+
+
+def test_a_client_decides_whether_a_run_goes_on_after_too_many_mistakes(shared):
+    wire = shared.wire()
+    lent = [{"kind": "mistakeLimit", "capabilityName": "mistake_limit.decide"}]
+    session = create(shared, wire, *(call(f"wrong{n}") for n in range(6)), lent=lent)
+    wire.call("run.enqueue", session, prompt="go")
+    for turn, action in ((3, "continue"), (6, "stop")):
+        facts = (request := asked(wire))["payload"]["context"]
+        assert (facts["iteration"], facts["consecutiveMistakes"]) == (turn, 3)
+        respond(wire, request, result={"action": action, "guidance": "Read the list."})
+    assert len(results(shared, session)) == 6
+    assert shared.events(session, "run.ended")[0].reason == "mistake_limit"
+    assert [note.text for note in shared.events(session, "note.added")] == ["Read the list."]

@@ -12,7 +12,7 @@ import msgspec
 
 from clined.agent.clients.requests import agent_fields, offered
 from clined.agent.extension import Extension, Invocation, Outcome, Review, Tool
-from clined.core.capabilities import Request
+from clined.core.capabilities import Answer, Request
 from clined.core.errors import DeniedError, ToolError
 from clined.core.events.run import Ending, NoteAdded, ToolFinished
 from clined.core.ids import iso, new_id, now_ms
@@ -135,6 +135,22 @@ class ClientHooks(Extension):
         verdicts = filter(None, self._ask("afterModel", reply))
         return next((control.ending for control in verdicts if control.stop), None)
 
+    def forgives_mistakes(self) -> bool:
+        run = self.context.journal.run
+        facts = {
+            "iteration": run.turns,
+            "consecutiveMistakes": run.mistakes,
+            "maxConsecutiveMistakes": max(run.spec.retries, 1),
+            "reason": "invalid_tool_call",
+        }
+        for answer in self._answers("mistakeLimit", lambda: facts):
+            match self.context.masker.mask(answer.payload.get("result")):
+                case {"action": "continue", **more}:
+                    if isinstance(guidance := more.get("guidance"), str):
+                        self._note(_Control(append_context=guidance))
+                    return True
+        return False
+
     def run_ending(self, ending: Ending) -> None:
         def fields() -> Json:
             return {"result": agent_state.run_result(self._snapshot(), ending)}
@@ -156,14 +172,16 @@ class ClientHooks(Extension):
         except ToolError as error:
             self.context.notice(str(error))
 
+    def _answers(self, name: str, context: Callable[[], Json]) -> Iterator[Answer]:
+        for client_id, offer in offered(self.context, "hook"):
+            if offer.name == name:
+                payload = {"context": context()}
+                request = Request(new_id("capreq"), offer.capability, payload, client_id=client_id)
+                yield self.context.journal.ask(request, lambda progress: None)
+
     def _ask(self, name: str, fields: Callable[[], Json]) -> Iterator[_Control | None]:
         """What each client's hook returns; None for a client that cannot be reached."""
-        for client_id, offer in offered(self.context, "hook"):
-            if offer.name != name:
-                continue
-            payload = {"context": {"snapshot": self._snapshot()} | fields()}
-            request = Request(new_id("capreq"), offer.capability, payload, client_id=client_id)
-            answer = self.context.journal.ask(request, lambda progress: None)
+        for answer in self._answers(name, lambda: {"snapshot": self._snapshot()} | fields()):
             if answer.status == "failed":
                 raise ToolError(f"The client's {name} hook failed: {answer.error}")
             control = self.context.masker.mask(answer.payload.get("control"))

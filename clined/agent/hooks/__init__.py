@@ -47,13 +47,13 @@ class Hooks(Extension):
             self._watcher.start()
 
     def run_starting(self) -> Ending | None:
-        transcript = self.context.journal.transcript
-        resumed = transcript.session.reason is not None
+        resumed = self.context.journal.session.reason is not None
         event, key = ("TaskResume", "taskResume") if resumed else ("TaskStart", "taskStart")
-        prompt = {"prompt": transcript.prompt, "attachments": []}
-        return self._tell(event, {key: {"taskMetadata": {}}}) or self._tell(
-            "UserPromptSubmit", {"userPromptSubmit": prompt}
-        )
+        return self._tell(event, {key: {"taskMetadata": {}}})
+
+    def prompted(self, text: str) -> Ending | None:
+        prompt = {"prompt": text, "attachments": []}
+        return self._tell("UserPromptSubmit", {"userPromptSubmit": prompt})
 
     def before_tool(self, tool: Tool, use: ToolUse, review: Review) -> None:
         review.ending = review.ending or self._stop

@@ -9,6 +9,7 @@ from clined.agent.extension import Context
 from clined.core.events.run import Ending, ToolFinished
 from clined.core.ids import iso, now_ms
 from clined.core.messages import Json, ToolUse
+from clined.core.teams.lineage import root_of
 from clined.host.code import HOOK_EVENTS
 
 
@@ -19,7 +20,7 @@ def common(context: Context, event: str) -> Json:
         "clineVersion": __version__,
         "timestamp": iso(now_ms()),
         "taskId": session.id,
-        "sessionContext": {"rootSessionId": session.parent_id or session.id},
+        "sessionContext": {"rootSessionId": root_of(session)},
         "workspaceRoots": [root],
         "workspaceInfo": {"rootPath": root, "hint": os.path.basename(root)},
         "userId": context.environment.get("USER", "unknown"),

@@ -4,6 +4,7 @@ import msgspec
 from msgspec import field, structs
 
 from clined.core.errors import BusyError, InvalidResumeError, UsageError
+from clined.core.events.run import CallDetached
 from clined.core.events.session import SessionUpdated
 from clined.core.messages import Json
 from clined.core.spec import Secrets
@@ -16,6 +17,10 @@ from clined.protocol.frames import Payload
 
 class Compaction(Payload):
     state: compaction.State
+
+
+class Proceeding(Payload):
+    tool_call_id: str | None = None
 
 
 class Reconnection(Payload):
@@ -65,6 +70,24 @@ async def compact(call: Call, change: Compaction) -> Json:
     except msgspec.ValidationError as error:
         raise UsageError(f"state.messages: {error}") from None
     return {"updated": True, **sessions.describe(hub, session)}
+
+
+@command("run.proceed_while_running", need="write", payload=Proceeding)
+async def proceed(call: Call, request: Proceeding) -> Json:
+    """Move the commands that a run waits for to the background. A client's own cannot be."""
+    session = call.hub.sessions.open(call.session_id)
+    lent = {(offer.kind, offer.name) for offers in session.offers.values() for offer in offers}
+    run = session.run
+    if not run or (("toolExecutor", "bash") in lent and not run.spec.confined):
+        return {"detachedCount": 0}
+    events = [
+        CallDetached(call_id)
+        for call_id, made in run.calls.items()
+        if (made.use.name, made.state, made.detached) == ("run_commands", "started", False)
+        and request.tool_call_id in (None, call_id)
+    ]
+    call.hub.sessions.record(session.id, *events)
+    return {"detachedCount": len(events)}
 
 
 @command("session.hook", need="write")
