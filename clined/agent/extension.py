@@ -134,6 +134,14 @@ class Extension:
         """Before a run's first turn. An `Ending` stops it there."""
         return None
 
+    def prompted(self, text: str) -> Ending | None:
+        """Before the model sees the run's prompt, or one that a client steers it with."""
+        return None
+
+    def forgives_mistakes(self) -> bool:
+        """Whether a run that has reached its limit of mistakes may start counting again."""
+        return False
+
     def around_turn(
         self, system: str, tools: Sequence[Tool], take: Callable[[], Ending | None]
     ) -> Ending | None:
@@ -148,7 +156,7 @@ class Extension:
         return run()
 
     def after_tool(self, use: ToolUse, result: ToolFinished) -> None:
-        """After the result of a call that ran in the spoke is recorded."""
+        """After a call's result is recorded; for a delegated call, when its turn ends."""
 
     def run_ending(self, ending: Ending) -> None:
         """Before the agent ends a run. A run that the hub ends gets only `close`."""

@@ -5,6 +5,7 @@ run, going on after an approval and recovering from a crash are therefore the sa
 """
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 from clined.agent.calls import Calls
@@ -17,6 +18,7 @@ from clined.core.events import run as ev
 from clined.core.events.session import PromptJoined
 from clined.core.ids import now_ms
 from clined.core.run import Run
+from clined.core.teams.lineage import MESSENGER
 
 
 class AgentLoop:
@@ -59,19 +61,20 @@ class AgentLoop:
             return run.ending
         if not run.begun and self._greeted != run.id:
             self._greeted = run.id
-            return next(
-                filter(None, (extension.run_starting() for extension in self._extensions)), None
-            )
+            refusals = filter(None, (extension.run_starting() for extension in self._extensions))
+            return next(refusals, None) or self._prompted([journal.transcript.prompt])
         if run.calls:
             Calls(self.context, self._extensions, self._tools()).advance()
             return ev.RunWaited(wakes) if run.calls and run.wakes == wakes else None
         if run.phase == "acting":
+            for (use, result), extension in itertools.product(run.reports, self._extensions):
+                extension.after_tool(use, result)
             journal.stage(ev.TurnEnded(run.turns, run.call_count))
         with journal.changed:
-            self._take_steering()
+            steering = self._take_steering()
             if run.answered:
                 return ev.RunWaited(run.wakes) if run.holds else ev.Ending("completed", run.text)
-        if ending := limit_reached(run, now_ms()):
+        if ending := self._prompted(steering) or self._limit(run):
             return ending
         if run.retry_at and run.retry_at > now_ms():
             return ev.RunWaited(wakes, until=run.retry_at)
@@ -90,11 +93,24 @@ class AgentLoop:
         offered = (tool for extension in self._extensions for tool in extension.tools())
         return {tool.name: tool for tool in offered if self.context.spec.offers(tool.name)}
 
-    def _take_steering(self) -> None:
+    def _prompted(self, texts: list[str]) -> ev.Ending | None:
+        replies = (extension.prompted(text) for text in texts for extension in self._extensions)
+        return next(filter(None, replies), None)
+
+    def _limit(self, run: Run) -> ev.Ending | None:
+        ending = limit_reached(run, now_ms())
+        mistaken = ending and ending.reason == "mistake_limit"
+        if mistaken and any(extension.forgives_mistakes() for extension in self._extensions):
+            self._journal.stage(ev.MistakesForgiven())
+            return limit_reached(run, now_ms())
+        return ending
+
+    def _take_steering(self) -> list[str]:
+        """Returns what clients said: another agent's words are no prompt of the user's."""
         self._journal.stage(*map(ev.NoteAdded, self._journal.run.news))
-        for prompt in list(self._journal.session.queue.values()):
-            if prompt.delivery == "steer":
-                self._journal.stage(PromptJoined(prompt.run_id, prompt.text, prompt.images))
+        prompts = [p for p in self._journal.session.queue.values() if p.delivery == "steer"]
+        self._journal.stage(*(PromptJoined(p.run_id, p.text, p.images) for p in prompts))
+        return [prompt.text for prompt in prompts if prompt.client_id != MESSENGER]
 
     def _end(self, ending: ev.Ending) -> None:
         for extension in self._extensions:

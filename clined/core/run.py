@@ -19,6 +19,7 @@ class Call(Struct):
     state: Literal["new", "started", "delegated"] = "new"
     request: ev.ApprovalRequested | None = None
     verdict: ev.ApprovalResolved | None = None
+    detached: bool = False
 
 
 class Run(Struct, kw_only=True):
@@ -33,6 +34,7 @@ class Run(Struct, kw_only=True):
     phase: Literal["between", "streaming", "acting"] = "between"
     calls: dict[str, Call] = {}
     call_count: int = 0
+    reports: list[tuple[ToolUse, ev.ToolFinished]] = []  # of this turn's delegated calls
     text: str = ""
     answered: bool = False  # the model has had the last word
     ending: ev.Ending | None = None
@@ -87,7 +89,12 @@ class Run(Struct, kw_only=True):
                 call.use = ToolUse(event.call_id, event.name, event.input)  # a review may alter it
             case ev.ToolFinished():
                 self._finished(event)
+            case ev.CallDetached() if call := self.calls.get(event.call_id):
+                call.detached = True
+            case ev.MistakesForgiven():
+                self.mistakes = 0
             case ev.TurnEnded():
+                self.reports = []
                 same = event.calls and self.fingerprint == self.last_fingerprint
                 self.repeats = self.repeats + 1 if same else 1
                 self.phase, self.last_fingerprint = "between", self.fingerprint
@@ -139,6 +146,8 @@ class Run(Struct, kw_only=True):
         self.wakes += 1
         if (call := self.calls.pop(result.call_id, None)) is None:
             return
+        if call.state == "delegated":
+            self.reports.append((call.use, result))
         self.mistakes = self.mistakes + 1 if result.rejected else 0
         self.ending = self.ending or result.ending
         if result.denied:

@@ -25,7 +25,6 @@ from clined.hub.service import Service
 if TYPE_CHECKING:
     from clined.hub.hub import Hub
 
-_MESSENGER = "hub:children"  # the client id of the prompts that `tell` makes
 _SHOWN_VALUE_BYTES = 1000
 _PARENT_GONE = runs.Ending("aborted", "Its parent's run ended.")
 
@@ -56,6 +55,7 @@ class Children(Service):
         if not session_id or not hub.sessions.exists(session_id):
             session_id = lineage.errand_id("agent", parent.id, run.id, key)
         metadata = child.metadata | {lineage.AGENT_ID: child.name, lineage.ROLE: child.role}
+        metadata[lineage.ROOT] = lineage.root_of(parent)
         session = hub.sessions.create(
             session_id,
             SessionCreated(
@@ -77,7 +77,11 @@ class Children(Service):
         """Wake the open run with `text`. If the run ends first, the message is withdrawn."""
         if session.run and message_id not in untold(session):
             message = PromptAccepted(
-                new_id("run"), text, delivery="steer", client_id=_MESSENGER, request_id=message_id
+                new_id("run"),
+                text,
+                delivery="steer",
+                client_id=lineage.MESSENGER,
+                request_id=message_id,
             )
             self.hub.sessions.record(session.id, message)
 
@@ -183,13 +187,15 @@ class Children(Service):
 
 def untold(session: Session) -> dict[str | None, str]:
     """The messages that have not reached the session's model, and the ids of their prompts."""
-    return {p.request_id: p.run_id for p in session.queue.values() if p.client_id == _MESSENGER}
+    return {
+        p.request_id: p.run_id for p in session.queue.values() if p.client_id == lineage.MESSENGER
+    }
 
 
 def told(session: Session, joined: PromptJoined) -> str | None:
     """The message, if it is one, that has just reached the session's model."""
     prompt = session.runs.get(joined.run_id)
-    return prompt.request_id if prompt and prompt.client_id == _MESSENGER else None
+    return prompt.request_id if prompt and prompt.client_id == lineage.MESSENGER else None
 
 
 def _echo(started: ChildStarted, event: Event) -> Event | None:

@@ -49,7 +49,7 @@ class Stage(Extension):
         self.journal = KeptJournal("session")
         self.journal.record(*(events.decode(events.encode(event)) for event in history))
         self.effects = []
-        self._encoder = RequestEncoder(SPEC)
+        self._encoder = RequestEncoder(SPEC.provider, {"model": SPEC.model, "max_tokens": 1})
         super().__init__(Context(self.journal, PATHS, SPEC, Secrets(environment={})))
 
     def complete(self, request, on_delta):

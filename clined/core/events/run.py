@@ -177,6 +177,16 @@ class ApprovalResolved(Event, frozen=True, tag="approval.resolved"):
     relayed: bool = False  # the copy in an ancestor's stream
 
 
+class CallDetached(Event, frozen=True, tag="call.detached"):
+    """A client does not want to wait for these commands: they are to go on in the background."""
+
+    call_id: str
+
+
+class MistakesForgiven(Event, frozen=True, tag="mistakes.forgiven"):
+    """A client let the run go on past its limit of mistakes in a row."""
+
+
 class HoldTaken(Event, frozen=True, tag="hold.taken"):
     """Work in the background keeps the run open until its hold is released."""
 

@@ -19,7 +19,8 @@ SPAWN_AGENT = "spawn_agent"
 DEFINED_PREFIX = "subagent_"
 
 # The keys of a child's metadata.
-AGENT_ID, ROLE, BRANCH = "agentId", "rolePrompt", "ownBranch"
+AGENT_ID, ROLE, BRANCH, ROOT = "agentId", "rolePrompt", "ownBranch", "rootSessionId"
+MESSENGER = "hub:children"  # the client id of the prompts by which agents wake one another
 
 
 class Errand(SpawnAgent):
@@ -33,6 +34,10 @@ class Child(Struct, frozen=True):
     role: str
     spec: RunSpec
     metadata: dict[str, str] = {}
+
+
+def root_of(session: Session) -> str:
+    return str(session.metadata.get(ROOT, session.parent_id)) if session.parent_id else session.id
 
 
 def errand_id(prefix: str, parent_id: str, run_id: str, key: str) -> str:
