@@ -1,20 +1,17 @@
 """All commands as one click group, for shell completion and the manual page."""
 
-import importlib
-
 import click
 from click.shell_completion import shell_complete
 
-from clined.cli.main import COMMANDS, COMPLETION_VARIABLE
+from clined.cli.main import COMMANDS, COMPLETION_VARIABLE, load
 from clined.cli.run import run
 
 
 def tree() -> click.Group:
     options: list[click.Parameter] = [p for p in run.params if isinstance(p, click.Option)]
     root = click.Group("clined", params=options, help=run.help)
-    for name, place in COMMANDS.items():
-        module, _, function = place.partition(":")
-        root.add_command(getattr(importlib.import_module(f"clined.cli.{module}"), function), name)
+    for name in COMMANDS:
+        root.add_command(load(name), name)
     return root
 
 

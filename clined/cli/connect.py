@@ -5,14 +5,15 @@ from typing import Any
 
 import click
 
-from clined.cli.flags import F, run_flags, run_options
+from clined.cli.flags import run_flags, run_options
+from clined.cli.options import Sectioned, together
 from clined.cli.shared import Invocation, complain, shared
 from clined.connectors.settings import TOKENS, Service, read_settings, read_token
 from clined.core.errors import ConfigError
 from clined.core.messages import Json
 from clined.host import environment
 
-_FLAGS = [
+_connector_flags = together(
     click.option(
         "--allowed-user-id", multiple=True, metavar="ID", help="Obey this user. May be repeated."
     ),
@@ -21,14 +22,9 @@ _FLAGS = [
     click.option("--mode", type=click.Choice(["act", "plan", "yolo"]), hidden=True),
     click.option("-i", "--interactive", is_flag=True, hidden=True, expose_value=False),
     click.option("--bot-username", "--user-name", hidden=True, expose_value=False),
-]
-
-
-def _connector_flags(function: F) -> F:
-    function = run_flags(shared(function))
-    for add in reversed(_FLAGS):
-        function = add(function)
-    return function
+    run_flags,
+    shared,
+)
 
 
 @click.group()
@@ -37,7 +33,7 @@ def connect(call: Invocation) -> None:
     """Work with agents from Telegram or Slack."""
 
 
-@connect.command()
+@connect.command(cls=Sectioned)
 @click.option("-k", "--bot-token", metavar="TOKEN", help="Or set TELEGRAM_BOT_TOKEN.")
 @_connector_flags
 def telegram(call: Invocation, bot_token: str | None, **flags: Any) -> None:
@@ -45,7 +41,7 @@ def telegram(call: Invocation, bot_token: str | None, **flags: Any) -> None:
     _serve(call, "telegram", {"TELEGRAM_BOT_TOKEN": bot_token}, flags)
 
 
-@connect.command()
+@connect.command(cls=Sectioned)
 @click.option("--bot-token", metavar="TOKEN", help="Or set SLACK_BOT_TOKEN.")
 @click.option("--app-token", metavar="TOKEN", help="Or set SLACK_APP_TOKEN.")
 @_connector_flags

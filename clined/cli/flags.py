@@ -1,103 +1,73 @@
 """The flags that shape a run. Each is named after the `RunSpec` field that it sets."""
 
-import functools
 import os
-from collections.abc import Callable
-from typing import Any, TypeVar
 
 import click
 import msgspec
 
+from clined.cli.options import together, under
 from clined.core.errors import UsageError
 from clined.core.messages import Json
 from clined.host import environment
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 _ABOVE_ZERO = click.FloatRange(min=0, min_open=True)
-_switch = functools.partial(click.option, is_flag=True, default=None)
+_COUNT = click.IntRange(min=1)
+_EFFORTS = click.Choice(["none", "low", "medium", "high", "xhigh"])
+_COMPACTIONS = click.Choice(["agentic", "basic", "off"])
+_SWITCH = {"is_flag": True, "default": None}
 
-_FLAGS = [
-    click.option("-P", "--provider", metavar="ID", help="Model provider."),
-    click.option("-m", "--model", metavar="ID", help="Model, or PROVIDER/MODEL."),
-    click.option(
-        "-s", "--system", "system_prompt", metavar="TEXT", help="Replace the system prompt."
-    ),
-    click.option(
-        "--thinking",
-        type=click.Choice(["none", "low", "medium", "high", "xhigh"]),
-        help="Reasoning effort.",
-    ),
-    click.option(
-        "--compaction",
-        type=click.Choice(["agentic", "basic", "off"]),
-        help="How a full context is shortened.",
-    ),
-    click.option("-c", "--cwd", metavar="DIR", help="Work in this directory."),
-    _switch("--worktree", help="Work in a new git worktree."),
-    click.option("--hooks-dir", metavar="DIR", envvar="CLINE_HOOKS_DIR", help="More hooks."),
-    click.option("--trust", is_flag=True, help="Run the repository's hooks, plugins and servers."),
-    click.option("--no-workspace-code", is_flag=True, help="Go without them."),
-    click.option("-a", "--act", is_flag=True, help="All tools. This is the default mode."),
-    click.option("-p", "--plan", is_flag=True, help="Investigate without changing files."),
-    click.option("-y", "--yolo", is_flag=True, help="Act without teams, sub-agents or questions."),
-    click.option(
+_model = under("Model")
+_place = under("Workspace")
+_leave = under("What the agent may do")
+_limit = under("Limits of a run")
+
+run_flags = together(
+    _model("-P", "--provider", metavar="ID", help="Model provider."),
+    _model("-m", "--model", metavar="ID", help="Model, or PROVIDER/MODEL."),
+    _model("-s", "--system", "system_prompt", metavar="TEXT", help="Replace the system prompt."),
+    _model("--thinking", type=_EFFORTS, help="Reasoning effort."),
+    _model("--compaction", type=_COMPACTIONS, help="How a full context is shortened."),
+    _place("-c", "--cwd", metavar="DIR", help="Work in this directory."),
+    _place("--worktree", **_SWITCH, help="Work in a new git worktree."),
+    _place("--hooks-dir", metavar="DIR", envvar="CLINE_HOOKS_DIR", help="Also run these hooks."),
+    _place("--trust", is_flag=True, help="Run the repository's hooks, plugins and servers."),
+    _place("--no-workspace-code", is_flag=True, help="Go without them."),
+    _leave("-a", "--act", is_flag=True, help="Use all tools."),
+    _leave("-p", "--plan", is_flag=True, help="Investigate without changing files."),
+    _leave("-y", "--yolo", is_flag=True, help="Act without teams, sub-agents or questions."),
+    _leave(
         "--auto-approve",
         type=click.BOOL,
         metavar="true|false",
         help="Run tools without asking.  [default: true]",
     ),
-    click.option("--command-permissions", metavar="JSON", help="Which commands may run."),
-    _switch("--fail-on-denial", help="Exit 1 if any call was refused."),
-    _switch("--sandbox", help="Let commands write only in the workspace."),
-    _switch("--sandbox-network", help="Give confined commands the network."),
-    click.option(
-        "--add-dir", "add_dirs", multiple=True, metavar="DIR", help="Also allow changes here."
+    _leave("--command-permissions", metavar="JSON", help="Which commands may run."),
+    _leave("--fail-on-denial", **_SWITCH, help="Exit 1 if any call was refused."),
+    _leave("--sandbox", **_SWITCH, help="Let commands write only in the workspace."),
+    _leave("--sandbox-network", **_SWITCH, help="Give confined commands the network."),
+    _leave("--add-dir", "add_dirs", multiple=True, metavar="DIR", help="Also allow changes here."),
+    _leave("--fetch-private", **_SWITCH, help="Fetch from private addresses too."),
+    _limit("-t", "--timeout", type=_ABOVE_ZERO, metavar="SECONDS", help="Time, waits included."),
+    _limit("--max-cost", type=_ABOVE_ZERO, metavar="USD", help="Cost, sub-agents included."),
+    _limit("--max-turns", type=_COUNT, metavar="N", help="Model replies.  [default: 1000]"),
+    _limit(
+        "--retries", type=click.IntRange(0), metavar="N", help="Mistakes in a row.  [default: 3]"
     ),
-    _switch("--fetch-private", help="Let the agent fetch from private addresses."),
-    click.option(
-        "-t", "--timeout", type=_ABOVE_ZERO, metavar="SECONDS", help="End the run after this long."
+    _limit(
+        "--max-attempts", type=_COUNT, metavar="N", help="Tries of a model call.  [default: 16]"
     ),
-    click.option(
-        "--retries",
-        type=click.IntRange(min=0),
-        metavar="N",
-        help="End it at N invalid calls in a row.  [default: 3]",
-    ),
-    click.option(
-        "--max-turns",
-        type=click.IntRange(min=1),
-        metavar="N",
-        help="End it after N turns.  [default: 1000]",
-    ),
-    click.option(
-        "--max-attempts",
-        type=click.IntRange(min=1),
-        metavar="N",
-        help="End it when a model call has failed N times.  [default: 16]",
-    ),
-    click.option(
+    _limit(
         "--stall-timeout",
         type=_ABOVE_ZERO,
         metavar="SECONDS",
-        help="Retry a model call that is silent this long.  [default: 300]",
+        help="Silence before a new try.  [default: 300]",
     ),
-    click.option("--max-cost", type=_ABOVE_ZERO, metavar="USD", help="End it at this cost."),
-    click.option("--memory", metavar="SIZE", help="Limit its memory, as in 512M or 4G."),
-    click.option("--cpus", type=click.FloatRange(min=0.01), metavar="N", help="Limit its CPU use."),
-    click.option(
-        "--max-tasks",
-        type=click.IntRange(min=1),
-        metavar="N",
-        help="Limit its tools' processes and threads.",
+    _limit("--memory", metavar="SIZE", help="Memory, as in 512M or 4G."),
+    _limit(
+        "--cpus", type=click.FloatRange(0.01), metavar="N", help="Processors' worth of CPU time."
     ),
-]
-
-
-def run_flags(function: F) -> F:
-    for add in reversed(_FLAGS):
-        function = add(function)
-    return function
+    _limit("--max-tasks", type=_COUNT, metavar="N", help="Its tools' processes and threads."),
+)
 
 
 def run_options(flags: Json, *, new_session: bool) -> Json:

@@ -4,47 +4,63 @@ import importlib
 import io
 import os
 import sys
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from clined import __version__
 
+if TYPE_CHECKING:
+    import click
+
 # Each command is `module:function` in this package, and is imported only when it is called.
-COMMANDS = {
-    "demo": "demo:demo",
-    "attach": "control:attach",
-    "wait": "control:wait",
-    "send": "control:send",
-    "abort": "control:abort",
-    "ps": "ps:ps",
-    "approvals": "approvals:approvals",
-    "approve": "approvals:approve",
-    "deny": "approvals:deny",
-    "answer": "approvals:answer",
-    "history": "history:history",
-    "team": "team:team",
-    "fork": "history:fork",
-    "usage": "usage:usage",
-    "prune": "history:prune",
-    "backup": "store:backup",
-    "restore": "store:restore",
-    "verify": "store:verify",
-    "rebuild": "store:rebuild",
-    "import": "importing:import_",
-    "diff": "changes:diff",
-    "undo": "changes:undo",
-    "schedule": "schedule:schedule",
-    "emit": "emit:emit",
-    "notify-test": "notify:notify_test",
-    "connect": "connect:connect",
-    "dashboard": "dashboard:dashboard",
-    "hub": "hub:hub",
-    "service": "service:service",
-    "doctor": "doctor:doctor",
-    "auth": "auth:auth",
-    "config": "config:config",
-    "mcp": "mcp:mcp",
-    "trust": "trust:trust",
+AREAS = {
+    "Commands to follow and control": {
+        "attach": "control:attach",
+        "wait": "control:wait",
+        "send": "control:send",
+        "abort": "control:abort",
+        "ps": "ps:ps",
+        "approvals": "approvals:approvals",
+        "approve": "approvals:approve",
+        "deny": "approvals:deny",
+        "answer": "approvals:answer",
+    },
+    "Commands to look back": {
+        "history": "history:history",
+        "fork": "history:fork",
+        "diff": "changes:diff",
+        "undo": "changes:undo",
+        "team": "team:team",
+        "usage": "usage:usage",
+    },
+    "Commands to automate": {
+        "schedule": "schedule:schedule",
+        "emit": "emit:emit",
+        "notify-test": "notify:notify_test",
+        "connect": "connect:connect",
+        "dashboard": "dashboard:dashboard",
+    },
+    "Commands to set up": {
+        "demo": "demo:demo",
+        "auth": "auth:auth",
+        "config": "config:config",
+        "mcp": "mcp:mcp",
+        "trust": "trust:trust",
+    },
+    "Commands for the hub": {
+        "hub": "hub:hub",
+        "service": "service:service",
+        "doctor": "doctor:doctor",
+    },
+    "Commands for the log": {
+        "backup": "store:backup",
+        "restore": "store:restore",
+        "verify": "store:verify",
+        "rebuild": "store:rebuild",
+        "prune": "history:prune",
+        "import": "importing:import_",
+    },
 }
+COMMANDS = {name: place for area in AREAS.values() for name, place in area.items()}
 COMPLETION_VARIABLE = "_CLINED_COMPLETE"
 _ALIASES = {"h": "history"}
 # With how many values each takes.
@@ -70,6 +86,13 @@ def main() -> NoReturn:
     os._exit(status)
 
 
+def load(name: str) -> "click.Command":
+    """The command of that name. The one that takes a prompt has an empty name."""
+    module, _, function = COMMANDS.get(name, "run:run").partition(":")
+    command: click.Command = getattr(importlib.import_module(f"clined.cli.{module}"), function)
+    return command
+
+
 def _run(arguments: list[str]) -> int:
     import click
 
@@ -81,8 +104,7 @@ def _run(arguments: list[str]) -> int:
 
         return complete(instruction)
     name, arguments = _split(arguments)
-    module, _, function = COMMANDS.get(name, "run:run").partition(":")
-    command: click.Command = getattr(importlib.import_module(f"clined.cli.{module}"), function)
+    command = load(name)
     try:
         with command.make_context(
             f"clined {name}".strip(),
@@ -118,6 +140,9 @@ def _run(arguments: list[str]) -> int:
 
 def _split(arguments: list[str]) -> tuple[str, list[str]]:
     """The command's name, which is empty for a prompt, and its arguments."""
+    match arguments:
+        case ["help", *topic] if len(topic) < 3 and (not topic or topic[0] in COMMANDS):
+            arguments = [*topic, "--help"]
     position = 0
     while (
         position < len(arguments)

@@ -1,7 +1,6 @@
 """`clined PROMPT`: start a run, and follow it or leave it to the hub."""
 
 import contextlib
-import importlib
 import signal
 import sys
 import threading
@@ -14,7 +13,8 @@ from clined import __version__
 from clined.cli import stdin, terminal
 from clined.cli.flags import run_flags, run_options
 from clined.cli.follow import follow
-from clined.cli.main import COMMANDS
+from clined.cli.main import AREAS, COMMANDS, load
+from clined.cli.options import Sectioned, write_sections
 from clined.cli.shared import Invocation, complain, print_json, shared
 from clined.cli.views import View, make_view, view_flags
 from clined.core.errors import ClinedError, UsageError
@@ -25,15 +25,17 @@ from clined.sdk.client import Client
 from clined.sdk.watch import RunWatch
 
 
-class _Root(click.Command):
+class _Root(Sectioned):
+    def format_usage(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        super().format_usage(context, formatter)
+        formatter.write_usage(context.command_path, "COMMAND [--help] ...", prefix="   or: ")
+
     def format_epilog(self, context: click.Context, formatter: click.HelpFormatter) -> None:
-        rows = []
-        for name, place in COMMANDS.items():
-            module, _, function = place.partition(":")
-            command = getattr(importlib.import_module(f"clined.cli.{module}"), function)
-            rows.append((name, command.get_short_help_str(70)))
-        with formatter.section("Commands"):
-            formatter.write_dl(rows)
+        areas = {
+            area: [(name, load(name).get_short_help_str(200)) for name in names]
+            for area, names in AREAS.items()
+        }
+        write_sections(formatter, areas)
 
 
 @click.command(cls=_Root)
@@ -115,7 +117,7 @@ def _refuse_typos(words: Sequence[str]) -> None:
 
         if close := difflib.get_close_matches(words[0], COMMANDS, 1, 0.8):
             raise UsageError(f"there is no command {words[0]!r}: did you mean `clined {close[0]}`?")
-        if len(sys.argv) == 2 and words[0].isascii() and not stdin.is_piped():
+        if sys.argv[2:] in ([], ["--json"]) and words[0].isascii() and not stdin.is_piped():
             raise UsageError(
                 f"there is no command {words[0]!r}: as a prompt, write `clined -- {words[0]}`"
             )

@@ -4,19 +4,18 @@ import functools
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from clined.cli.options import together, under
 from clined.core.errors import UsageError
 from clined.host.paths import Paths
 from clined.sdk.text import printable
 
 if TYPE_CHECKING:
     from clined.sdk.client import Client
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 BACKENDS = ("auto", "hub", "remote", "local")
 _C1 = re.compile("[\x7f-\x9f]")
@@ -84,19 +83,17 @@ def _remember(context: click.Context, option: click.Parameter, value: Any) -> No
         setattr(context.obj, option.name, value)
 
 
-def shared(function: F) -> F:
-    """Add the shared flags to a command, and pass it the `Invocation`."""
-    flag = functools.partial(click.option, expose_value=False, callback=_remember)
-    for add in (
-        click.pass_obj,
-        flag("--remote", metavar="URL", help="Use this hub, with the token in CLINE_HUB_TOKEN."),
-        flag("--backend", type=click.Choice(BACKENDS), help="Where sessions run.  [default: auto]"),
-        flag("--data-dir", metavar="DIR", help="Data folder.  [default: ~/.cline/data]"),
-        flag("--config", metavar="DIR", help="Home folder.  [default: ~/.cline]"),
-        flag("--json", is_flag=True, help="Print JSON."),
-    ):
-        function = add(function)  # type: ignore[assignment]
-    return function
+_flag = functools.partial(under("Every command takes"), expose_value=False, callback=_remember)
+
+# Adds the shared flags to a command, and passes it the `Invocation`.
+shared = together(
+    _flag("--json", is_flag=True, help="Print JSON."),
+    _flag("--config", metavar="DIR", help="Home folder.  [default: ~/.cline]"),
+    _flag("--data-dir", metavar="DIR", help="Data folder.  [default: ~/.cline/data]"),
+    _flag("--backend", type=click.Choice(BACKENDS), help="Where sessions run.  [default: auto]"),
+    _flag("--remote", metavar="URL", help="Use this hub, with the token in CLINE_HUB_TOKEN."),
+    click.pass_obj,
+)
 
 
 def print_json(document: Any) -> None:

@@ -1,4 +1,4 @@
-"""Moments as people type them."""
+"""Moments and spans of time, as people type and read them."""
 
 import re
 from datetime import datetime
@@ -6,13 +6,21 @@ from datetime import datetime
 from clined.core.errors import UsageError
 from clined.core.ids import now_ms
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_SPAN = re.compile(r"(\d{1,9}(?:\.\d+)?) ?([smhdw]?)")
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+
+
+def seconds(text: str) -> float:
+    if not (span := _SPAN.fullmatch(text.strip().lower())):
+        raise UsageError(f"{text[:40]!r} is not a span of time: write it as 90s, 15m, 6h or 2d")
+    return float(span[1]) * _SECONDS[span[2]]
 
 
 def moment(text: str) -> int:
     """Unix milliseconds, from an age or an ISO 8601 time, which is local unless it says not."""
-    if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip()):
-        return max(now_ms() - int(float(age[1]) * _SECONDS[age[2]] * 1000), 0)
+    # An age needs its unit, in lower case: `prune` must not take 30 for seconds or 6M for minutes.
+    if (age := _SPAN.fullmatch(text.strip())) and age[2]:
+        return max(now_ms() - int(seconds(text) * 1000), 0)
     try:
         return max(int(datetime.fromisoformat(text.strip()).timestamp() * 1000), 0)
     except (ValueError, OverflowError):

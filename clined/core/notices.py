@@ -10,6 +10,7 @@ from clined.core.events import Event
 from clined.core.events.run import ApprovalRequested, RunEnded
 from clined.core.events.schedule import ExecutionEnded, Schedule, ScheduleSaved
 from clined.core.ids import IMPORTED_RUN
+from clined.core.messages import dollars
 from clined.core.session import Session
 
 Kind = Literal["ended", "failed", "budget", "waiting"]
@@ -40,8 +41,9 @@ def of_session(event: Event, session: Session, name: str) -> Notice | None:
         return None
     if event.run_id.startswith(IMPORTED_RUN):
         return None
-    cost = event.usage.cost + event.child_usage.cost
-    more = f"Turns: {event.turns}, cost: ${cost:.2f}\nclined history show {session.id}"
+    usage = event.usage + event.child_usage
+    cost = dollars(usage.cost, usage.unpriced, places=2)
+    more = f"Turns: {event.turns}, cost: {cost}\nclined history show {session.id}"
     if event.reason in ("completed", "aborted"):
         return _notice("ended", event.reason.capitalize(), name, event.text, more)
     if EXIT_STATUS[event.reason] != 1:

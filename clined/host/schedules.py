@@ -50,10 +50,10 @@ def amended(
     fold.check(new, now)
     if new.overlap == "allow" and new.max_parallel == 1:
         raise ScheduleError("say how many may overlap, with a --max-parallel of 2 or more")
-    if own.get("notify") and (unknown := set(new.notify) - notify.read_targets(paths).keys()):
+    if own.get("notify") and set(new.notify) - notify.read_targets(paths).keys():
         # The name is not repeated: it may be an address, which is a secret.
         raise ScheduleError(
-            f"{len(unknown)} of the targets to notify are unknown: "
+            "a target to notify is unknown: "
             f"give the NAME of a [notify.NAME] table in {paths.config}"
         )
     if options or not old.created_at:

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from clined.cli.flags import directory
+from clined.cli.options import Sectioned
 from clined.cli.schedule import words
 from clined.cli.schedule.flags import fields_from, parse_json, schedule_flags
 from clined.cli.schedule.looking import NO_HUB
@@ -43,7 +44,7 @@ def _starts_at_boot(call: Invocation) -> bool:
     return manager.is_for(call.paths) and lingering.starts_at_boot() and lingering.is_on()
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("name")
 @schedule_flags
 @shared
@@ -65,7 +66,7 @@ def _environment(call: Invocation) -> Json | None:
     return None if call.is_remote else environment.of_client()
 
 
-@click.command()
+@click.command(cls=Sectioned)
 @click.argument("schedule")
 @click.option("--name", metavar="NAME", help="Rename it.")
 @click.option("--resume/--pause", "running", default=None, help="As --enabled and --disabled.")

@@ -2,23 +2,21 @@
 
 import os
 import re
-from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 import msgspec
 
 from clined.cli.flags import directory, run_flags, run_options
+from clined.cli.options import together, under
+from clined.cli.times import seconds
 from clined.core.cron import zone_named
 from clined.core.errors import UsageError
 from clined.core.ids import now_ms
 from clined.core.messages import Json
 from clined.host.environment import as_text
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DELIVERY = {
     "delivery_adapter": "adapter",
     "delivery_bot": "userName",
@@ -38,44 +36,41 @@ _FIELDS = {
     "enabled": "enabled",
 }
 
-_FLAGS = [
+_when = under("When it runs")
+_told = under("Who is told")
+
+schedule_flags = together(
     click.option("--prompt", metavar="TEXT", help="What each run is to do."),
     click.option("--workspace", metavar="DIR", help="Where it works.  [default: here]"),
-    click.option("--cron", metavar="PATTERN", help='Five fields, as "0 9 * * MON", or @daily.'),
-    click.option("--at", metavar="TIME", help='Run once: "2030-05-01 09:00", 18:30 or +2h.'),
-    click.option("--on-event", metavar="NAME", help="Run on each `clined emit NAME`."),
-    click.option("--timezone", metavar="ZONE", help="As Europe/Berlin.  [default: yours]"),
-    click.option(
+    click.option("--mode", type=click.Choice(["yolo", "act", "plan"]), help="[default: yolo]"),
+    click.option("--enabled/--disabled", default=None, help="Whether it fires."),
+    click.option("--tags", metavar="TAGS", help="Labels, with commas."),
+    click.option("--created-by", metavar="NAME", help="Kept with the schedule."),
+    click.option("--metadata-json", metavar="JSON", help="An object kept with the schedule."),
+    click.option("--system-prompt", "instructions", hidden=True),
+    _when("--cron", metavar="PATTERN", help='Five fields, as "0 9 * * MON", or @daily.'),
+    _when("--at", metavar="TIME", help='Run once: "2030-05-01 09:00", 18:30 or +2h.'),
+    _when("--on-event", metavar="NAME", help="Run on each `clined emit NAME`."),
+    _when("--timezone", metavar="ZONE", help="As Europe/Berlin.  [default: yours]"),
+    _when(
         "--overlap",
         type=click.Choice(["skip", "queue", "allow"]),
-        help="If an earlier run has not ended.  [default: skip]",
+        help="If an earlier run has not ended.  [default: skip; for events, queue]",
     ),
-    click.option("--max-parallel", type=click.IntRange(1, 100), metavar="N", help="Runs at once."),
-    click.option("--catch-up", metavar="SPAN", help="How late a slot may run.  [default: 24h]"),
-    click.option(
+    _when("--max-parallel", type=click.IntRange(1, 100), metavar="N", help="Runs at once, to 100."),
+    _when("--catch-up", metavar="SPAN", help="How late a slot may run.  [default: 24h]"),
+    _when(
         "--pause-after",
         type=click.IntRange(min=0),
         metavar="N",
         help="Pause at N failures in a row; 0 for never.  [default: 5]",
     ),
-    click.option("--notify", metavar="NAMES", help="Targets from clined.toml, with commas."),
-    click.option("--enabled/--disabled", default=None, help="Whether it fires."),
-    click.option("--tags", metavar="TAGS", help="Labels, with commas."),
-    click.option("--created-by", metavar="NAME", help="Kept with the schedule."),
-    click.option("--metadata-json", metavar="JSON", help="An object kept with the schedule."),
-    click.option("--delivery-adapter", metavar="NAME", help="Chat connector to post results by."),
-    click.option("--delivery-bot", metavar="NAME", help="Its bot."),
-    click.option("--delivery-thread", metavar="ID", help="The thread to post in."),
-    click.option("--mode", type=click.Choice(["yolo", "act", "plan"]), help="[default: yolo]"),
-    click.option("--system-prompt", "instructions", hidden=True),
-]
-
-
-def schedule_flags(function: F) -> F:
-    function = run_flags(function)
-    for add in reversed(_FLAGS):
-        function = add(function)
-    return function
+    _told("--notify", metavar="NAMES", help="Targets from clined.toml, with commas."),
+    _told("--delivery-adapter", metavar="NAME", help="Chat connector to post results by."),
+    _told("--delivery-bot", metavar="NAME", help="Its bot."),
+    _told("--delivery-thread", metavar="ID", help="The thread to post in."),
+    run_flags,
+)
 
 
 def fields_from(flags: Json, current: Json) -> Json:
@@ -128,12 +123,6 @@ def parse_json(text: str, what: str) -> Any:
 
 def listed(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
-
-
-def seconds(text: str) -> float:
-    if not (found := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhd]?)", text.strip().lower())):
-        raise UsageError(f"{text!r} is not a span of time: write it as 90s, 15m, 6h or 2d")
-    return float(found[1]) * _UNITS[found[2]]
 
 
 def moment(text: str, zone_name: str) -> int:

@@ -7,8 +7,9 @@ from typing import get_args
 import click
 import msgspec
 
+from clined.cli.options import F
 from clined.cli.schedule import words
-from clined.cli.schedule.flags import F, listed
+from clined.cli.schedule.flags import listed
 from clined.cli.shared import Invocation, complain, shared, table
 from clined.core.events.schedule import Status
 from clined.sdk.describe import duration

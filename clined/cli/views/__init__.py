@@ -1,18 +1,26 @@
 """The ways in which the command line shows a session's events."""
 
 import sys
-from collections.abc import Callable
-from typing import Any, TypeVar
 
 import click
 
+from clined.cli.options import together, under
 from clined.cli.shared import Invocation
 from clined.core.events import Record
 from clined.core.events.run import ApprovalRequested, RunStarted
 from clined.core.events.session import PromptAccepted, PromptEdited, PromptJoined
 from clined.sdk.describe import request_text
 
-F = TypeVar("F", bound=Callable[..., Any])
+_flag = under("Output")
+view_flags = together(
+    _flag("-v", "--verbose", is_flag=True, help="Also show reasoning and all tool output."),
+    _flag("--partial", is_flag=True, help="With --json, also print each chunk as it comes."),
+    _flag(
+        "--json-format",
+        type=click.Choice(["say", "events"]),
+        help="Which JSON lines to print.  [default: say]",
+    ),
+)
 
 
 class View:
@@ -37,24 +45,6 @@ class View:
                 self._prompts.pop(event.run_id, None)
                 return event.text
         return None
-
-
-def view_flags(function: F) -> F:
-    for add in (
-        click.option(
-            "-v", "--verbose", is_flag=True, help="Also show reasoning and all tool output."
-        ),
-        click.option(
-            "--json-format",
-            type=click.Choice(["say", "events"]),
-            help="Which JSON lines to print.  [default: say]",
-        ),
-        click.option(
-            "--partial", is_flag=True, help="With --json, also print each chunk as it comes."
-        ),
-    ):
-        function = add(function)
-    return function
 
 
 def make_view(
