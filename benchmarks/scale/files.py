@@ -26,8 +26,8 @@ def _git(home: Rig, *arguments: object) -> None:
 
 
 def _commit_all(home: Rig) -> None:
-    _git(home, "init", "-q", "-b", "main")
-    _git(home, "add", "-A")
+    _git(home, "init", "-q")
+    _git(home, "add", "--all", "--force")
     _git(home, "commit", "-qm", "Begin")
 
 
