@@ -202,11 +202,14 @@ def test_no_key_is_imported(world, cline):
         (cline.data / "settings" / name).write_text(json.dumps(document))
     said = " ".join(["migration", *keys[:4]])
     cline.session("s", user(said), assistant(use("a")), result("a", said), metadata={"title": said})
-    cline.schedule("sched_s", prompt=said, metadata_json={"delivery": {"botToken": keys[4]}})
+    delivery = {"threadId": "slack:C000", "bindingKey": "slack:C000", "botToken": keys[4]}
+    cline.schedule("sched_s", prompt=said, metadata_json={"delivery": delivery, "token": keys[4]})
 
     imported(world, cline, env={"DEPLOY_TOKEN": keys[3]})
 
     assert world.events("s", "tool.finished")[0].output == "migration" + " [masked]" * 4
+    [saved] = world.events("schedule:definitions")
+    assert saved.schedule.metadata == {"delivery": {"threadId": "slack:C000"}, "token": "[masked]"}
     assert not holders(world.paths.home, "secret-0123")
 
 

@@ -19,7 +19,7 @@ from clined.core.events import Event
 from clined.core.events import run as runs
 from clined.core.events.child import ChildEnded, ChildStarted
 from clined.core.events.session import PromptAccepted, SessionCreated
-from clined.core.ids import IMPORTED_RUN
+from clined.core.ids import IMPORTED_RUN, IMPORTER
 from clined.core.messages import Image, Json, Message, ToolResult, ToolUse, Usage, text_of
 from clined.core.session import Session
 from clined.core.teams.lineage import clipped
@@ -28,7 +28,6 @@ from clined.protocol.records import parse_messages
 
 Timed = tuple[int, Event]
 
-CLIENT = "import"
 _WRAPPED = re.compile(r'<user_(?:input mode="(\w+)"|command)[^>]*>(.*)</user_\w+>\s*', re.S)
 _REMINDER = "[SYSTEM]"
 _OVERTAKEN = runs.Ending("aborted", "The next prompt came before the model had finished.")
@@ -133,7 +132,7 @@ class History:
             self._end(self._completion() or _OVERTAKEN)
         self._runs, self._answer, self._time = self._runs + 1, None, max(self._time, time)
         run_id = f"{IMPORTED_RUN}{self._runs}"
-        self._add(PromptAccepted(run_id, text, images, client_id=CLIENT), runs.RunStarted(run_id))
+        self._add(PromptAccepted(run_id, text, images, client_id=IMPORTER), runs.RunStarted(run_id))
 
     def _reply(self, message: Message) -> None:
         if not self.session.run:

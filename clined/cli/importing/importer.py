@@ -22,7 +22,7 @@ from clined.cli.importing.source import Source, decoded
 from clined.core.errors import BusyError, ClinedError, StoreError
 from clined.core.events.schedule import ScheduleDeleted, ScheduleSaved
 from clined.core.events.session import SessionCreated
-from clined.core.ids import checked_session_id
+from clined.core.ids import IMPORTER, checked_session_id
 from clined.core.messages import Json
 from clined.core.teams.lineage import AGENT_ID
 from clined.host.paths import Paths
@@ -186,7 +186,7 @@ class Importer:
         metadata = {"source": row.source, "title": known.title, AGENT_ID: row.agent_id}
         return SessionCreated(
             spec_with(self._paths, options),
-            history.CLIENT,
+            IMPORTER,
             row.interactive and row.status == "idle",
             {name: value for name, value in metadata.items() if value}
             | {_ORIGIN: {"application": "cline", "until": row.ended}},

@@ -12,9 +12,14 @@ from clined.host.paths import Paths
 from clined.host.schedules import local_zone
 from clined.protocol import schedules as wire
 
+_DELIVERY = ("adapter", "threadId", "userName")
+
 
 def schedule_from(paths: Paths, spec: Spec) -> Schedule:
-    metadata = Masker(secrets_in(spec.metadata)).mask(spec.metadata)
+    metadata = dict(spec.metadata)
+    if isinstance(delivery := metadata.get("delivery"), dict):
+        metadata["delivery"] = {name: delivery[name] for name in _DELIVERY if name in delivery}
+    metadata = Masker(secrets_in(metadata)).mask(metadata)
     own, options = wire.changes(
         {
             "name": spec.title[:200],
