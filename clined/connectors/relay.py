@@ -11,6 +11,7 @@ from clined.core.events import Record
 from clined.core.events import run as ev
 from clined.core.events.schedule import ExecutionEnded
 from clined.core.events.session import SessionCreated, SessionErased
+from clined.core.ids import IMPORTER
 from clined.sdk.client import Client
 
 _CURSOR = "cursor"
@@ -51,8 +52,8 @@ class Relay:
     def _take(self, record: Record) -> None:
         state = self._state
         match record.event:
-            case SessionCreated(schedule_id=str(schedule_id), parent_id=None):
-                if target := self._schedules.target(schedule_id):
+            case SessionCreated(schedule_id=str(schedule_id), parent_id=None, client_id=creator):
+                if creator != IMPORTER and (target := self._schedules.target(schedule_id)):
                     state.bind(record.stream, *target)
             case ExecutionEnded(execution) if not execution.session_id:
                 failed = execution.status == "failed"

@@ -10,6 +10,7 @@ _ALPHABET = "abcdefghijklmnopqrstuvwxyz0123456789"
 
 # Ids become file names. They hold no colon, which marks the streams that are not sessions.
 ID_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,119}\Z"
+IMPORTER = "import"  # the client that creates sessions which began in another program
 IMPORTED_RUN = "imported_"  # starts the id of a run that took place in another program
 
 

@@ -1,7 +1,10 @@
 """`clined connect`, through the executable, against mocks of the services."""
 
+import contextlib
+
 import pytest
 
+from tests.support.cline_home import ClineHome
 from tests.support.model import call, say, shell
 from tests.support.world import until
 
@@ -140,6 +143,11 @@ def test_schedules_post_their_results(world, chat, connect):
     connector.wait()
 
     elsewhere = {"telegram": "-500:7", "slack": "C500"}[chat.name]
+    with contextlib.closing(ClineHome(world.paths.data, world.workspace)) as cline:
+        cline.session("old", metadata={"scheduleId": "sched_old"})
+        delivery = {"adapter": chat.name, "threadId": elsewhere}
+        cline.schedule("sched_old", title="Other, in Cline", metadata_json={"delivery": delivery})
+        world.run("import")
     for name, bot in (("Other", "other_bot"), ("Digest", "@Test_Bot")):
         delivery = "--delivery-bot", bot, "--delivery-thread", f"{chat.name}:{elsewhere}"
         world.run("schedule", "create", name, "--cron=@yearly", "--prompt=x", *flags, *delivery)
