@@ -39,10 +39,10 @@ class Masker:
         if isinstance(value, str):
             for secret in self._values:
                 value = value.replace(secret, MASK)
-        elif isinstance(value, list):
+        elif isinstance(value, list | tuple):
             return [self.mask(item) for item in value]
         elif isinstance(value, dict):
-            return {key: self.mask(item) for key, item in value.items()}
+            return {self.mask(key): self.mask(item) for key, item in value.items()}
         return value
 
     def split(self, text: str) -> tuple[str, str]:

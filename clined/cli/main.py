@@ -1,5 +1,6 @@
 """The entry point: runs a command, and turns errors into one line and an exit status."""
 
+import contextlib
 import importlib
 import io
 import os
@@ -68,18 +69,26 @@ _SHARED_FLAGS = {"--json": 0, "--config": 1, "--data-dir": 1, "--backend": 1, "-
 
 
 def main() -> NoReturn:
-    arguments = sys.argv[1:]
-    if arguments in (["--version"], ["-V"], ["version"]):
-        print(__version__)
-        sys.exit(0)
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed: the next file opened would get its number
+            null = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(null, True)
+            setattr(sys, name, os.fdopen(null, "r" if name == "stdin" else "w"))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
-        status = _run(arguments)
+        status = _run(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
         status = 141  # the reader has seen enough
+    except OSError as error:
+        from clined.cli.shared import complain
+
+        complain(f"{error.strerror or error}: {error.filename}" if error.filename else str(error))
+        status = 1
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
     except KeyboardInterrupt:
         status = 130
     # Everything is flushed and closed by now, and tearing the interpreter down takes 10 ms.
@@ -94,6 +103,10 @@ def load(name: str) -> "click.Command":
 
 
 def _run(arguments: list[str]) -> int:
+    if arguments in (["--version"], ["-V"], ["version"]):
+        print(__version__)
+        return 0
+
     import click
 
     from clined.cli.shared import Invocation, complain
@@ -131,11 +144,6 @@ def _run(arguments: list[str]) -> int:
     except ClinedError as error:
         complain(str(error))
         return error.exit_status
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        complain(f"{error.strerror or error}: {error.filename}" if error.filename else str(error))
-        return 1
 
 
 def _split(arguments: list[str]) -> tuple[str, list[str]]:

@@ -198,9 +198,14 @@ def foreground(
     if client.is_local and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, on_signal)  # a local run cannot outlive its process
     accepted = submit(client, prompt, request | {"runId": run_id})
+    if caught:  # its abort may have come before there was a run
+        threading.Thread(target=abort, daemon=True).start()
     if late_input:
         threading.Thread(target=_pass_on_input, args=(client, session_id), daemon=True).start()
-    status = follow(RunWatch(client, session_id, run_id, accepted["sinceSequence"]), view)
+    watch = RunWatch(client, session_id, run_id, accepted["sinceSequence"])
+    status = follow(watch, view)
+    if not watch.ended:
+        complain("the prompt was withdrawn before its turn came")
     return 128 + caught[0] if caught else status
 
 

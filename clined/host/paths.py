@@ -24,6 +24,8 @@ class Paths:
         self._environment = environment
         self.home = _absolute(home or environment.get("CLINE_DIR") or "~/.cline")
         self.data = _absolute(data or environment.get("CLINE_DATA_DIR") or self.home / "data")
+        if any("\ud800" <= character <= "\udfff" for character in f"{self.home}{self.data}"):
+            raise ConfigError("the path of clined's folder is not UTF-8: choose another folder")
         self.key = f"{zlib.crc32(os.fsencode(self.data)):08x}"
 
         self.log = self.data / layout.LOG

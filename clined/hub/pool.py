@@ -36,6 +36,7 @@ class Pool:
         self._turns = FairQueue()
         self.seated: set[str] = set()
         self._lingering: dict[str, float] = {}
+        self.starved_seconds = 0.0  # for which there has been work and room, but no spoke
         self._launcher = launcher
         self._keep_spare = keep_spare
         self._assign, self._release = assign, release
@@ -90,7 +91,9 @@ class Pool:
         if spoke in self._spares:
             self._spares.remove(spoke)
 
-    def tick(self) -> None:
+    def tick(self, seconds: float) -> None:
+        starved = self.waiting and len(self.seated) < self.capacity
+        self.starved_seconds = self.starved_seconds + seconds if starved else 0
         now = time.monotonic()
         if self._launching and self.waiting and now > self._progressed + _LAUNCH_SECONDS:
             self._launching = 0
@@ -110,6 +113,7 @@ class Pool:
         while self._spares and self.waiting and len(self.seated) < self.capacity:
             del self.waiting[session_id := self._turns.take()]
             self.seated.add(session_id)
+            self.starved_seconds = 0
             self._assign(session_id, self._spares.pop())
         admissible = min(len(self.waiting), self.capacity - len(self.seated))
         for provider in itertools.islice(

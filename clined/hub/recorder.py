@@ -106,7 +106,7 @@ class Recorder:
     def _attempt(self, batch: list[Draft], flush: bool) -> bool:
         try:
             records = self._log.append(batch, flush=flush)
-        except apsw.Error as error:
+        except Exception as error:  # if this thread died, all would wait with no word why
             self._loop.call_soon_threadsafe(self._report, _explained(error))
             shrink(self._log.db)  # the WAL may be what fills the disk
             return False
@@ -114,7 +114,7 @@ class Recorder:
         return True
 
 
-def _explained(error: apsw.Error) -> str:
+def _explained(error: Exception) -> str:
     if isinstance(error, apsw.CorruptError | apsw.NotADBError):
         return f"{error}; all work waits: run `clined verify`, and restore a backup"
     until = "there is room" if isinstance(error, apsw.FullError | apsw.IOError) else "that ends"

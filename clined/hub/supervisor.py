@@ -29,6 +29,12 @@ if TYPE_CHECKING:
 
 Cause = Literal["released", "lost", "paused"]
 
+_START_PATIENCE = 4  # times `spoke_timeout`: a cold start on a busy machine is slow
+_NO_SPOKE = ev.Ending(
+    "interrupted",
+    "No process could be started for the run: `clined hub logs` says why. Continue it with --id.",
+)
+
 
 class Supervisor:
     on_asked: Callable[[Downlink, Request], None]  # the broker sets it
@@ -130,7 +136,11 @@ class Supervisor:
             if link_end.silent_seconds > patience and not self._hub.local:
                 log.warning("spoke frozen", session_id=session_id)
                 self._clear(session_id, "lost")
-        self.pool.tick()
+        if self.pool.starved_seconds > _START_PATIENCE * patience:
+            log.error("no spoke starts", waiting=len(self.pool.waiting))
+            for session_id in list(self.pool.waiting):
+                self.end_run(self._hub.sessions.open(session_id), _NO_SPOKE)
+        self.pool.tick(seconds)
 
     def _accept(self, connection: socket.socket) -> None:
         spoke = Downlink(self._greeted, self._written, self._lost, self.on_asked)

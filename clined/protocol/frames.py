@@ -2,9 +2,9 @@
 
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
+from clined.core import encoding
 from clined.core.errors import ClinedError
 from clined.core.messages import Json
 
@@ -14,7 +14,7 @@ LOG_EVENT_PREFIX = "log."  # of the events of a subscription that asked for the 
 MAX_FRAME_BYTES = 64 << 20
 MAX_SUBSCRIPTIONS = 4096  # for each connection
 
-encode = msgspec.json.Encoder().encode
+encode = encoding.encode
 
 
 class Payload(Struct, rename="camel"):

@@ -66,7 +66,7 @@ class SessionWatch(Watch):
         reply = self.client.call("session.attach", sessionId=self.session_id)
         self.session = reply["session"]
         self.observing = reply["role"] == "observer"
-        self._busy = self._follow and self.session["status"] in ("running", "pending")
+        self._busy = self._follow and reply["busy"]
         self._head = int(reply["head"])
         return int(reply["lastEnd"])
 

@@ -10,7 +10,6 @@ import gc
 import os
 import signal
 
-from clined.core.errors import ClinedError
 from clined.core.providers import DEFAULT_PROVIDER
 from clined.host import daemons, processes, settings
 from clined.host.logs import log
@@ -36,13 +35,15 @@ def main() -> None:
             if verb == "revive":
                 revival = named
                 continue
-            with contextlib.suppress(ClinedError):  # the run that meets the fault reports it
+            # Loading ahead only saves time. A run that meets the same fault reports it.
+            with contextlib.suppress(Exception):
                 for name in named or ([] if loaded else [_usual_provider(paths)]):
                     if name not in loaded:
-                        loaded[name] = providers.load(name)
-                        loaded[name].warm_up()
-            plugins.entry_points()
-            mcp.warm_up(paths)
+                        (module := providers.load(name)).warm_up()
+                        loaded[name] = module
+            with contextlib.suppress(Exception):
+                plugins.entry_points()
+                mcp.warm_up(paths)
             gc.freeze()
             if verb == "fork" and os.fork() == 0:
                 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

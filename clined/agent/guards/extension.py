@@ -1,17 +1,15 @@
 """Tells the model its limits, and refuses a command or an edit before a person is asked."""
 
-import contextlib
-
 import msgspec
 
 from clined.agent.extension import Context, Extension, Review, Tool
 from clined.agent.guards import sandbox
 from clined.agent.guards.access import Access
-from clined.core.errors import ConfigError, DeniedError
+from clined.agent.stored_secrets import stored_secrets
+from clined.core.errors import DeniedError
 from clined.core.events.run import Ending
 from clined.core.messages import ToolUse
 from clined.core.spec import RunSpec
-from clined.host import settings
 
 
 def check_commands(spec: RunSpec, commands: list[str]) -> None:
@@ -26,10 +24,7 @@ def check_commands(spec: RunSpec, commands: list[str]) -> None:
 class Guards(Extension):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        with contextlib.suppress(ConfigError, OSError):  # a command can print these files
-            context.masker.add([settings.read_text(context.paths.token).strip()])
-            stored = settings.read_providers(context.paths)
-            context.masker.add(stored.of(name).api_key or "" for name in stored.providers)
+        context.masker.add(stored_secrets(context.paths))
 
     def run_starting(self) -> Ending | None:
         spec = self.context.spec

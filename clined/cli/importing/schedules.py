@@ -3,7 +3,8 @@
 import msgspec
 
 from clined.agent.masking import Masker
-from clined.cli.importing.settings import secrets_in, spec_with
+from clined.agent.stored_secrets import secrets_in
+from clined.cli.importing.settings import spec_with
 from clined.cli.importing.shapes import Spec, ms
 from clined.core import schedule as fold
 from clined.core.events.schedule import Schedule

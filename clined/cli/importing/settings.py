@@ -1,17 +1,16 @@
 """What an import takes from the settings: the guards of a run, and the secrets to mask."""
 
 import functools
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from msgspec import structs
 
-from clined.agent.masking import Masker, known_secrets
+from clined.agent.masking import Masker
 from clined.agent.mcp.secrets import secrets_of
+from clined.agent.stored_secrets import secrets_in
 from clined.core.messages import Json
 from clined.core.providers import DEFAULT_PROVIDER, PROVIDERS, split_model
-from clined.core.spec import RunSpec, Secrets
+from clined.core.spec import RunSpec
 from clined.host import environment, mcp_settings
 from clined.host.paths import Paths
 from clined.host.resolve import resolve_spec
@@ -33,17 +32,6 @@ def spec_with(paths: Paths, options: Json) -> RunSpec:
     given = {name: value for name, value in options.items() if value is not None}
     model = given.pop("provider", None), given.pop("model", None)
     return _new_spec(paths, *model).amended(given, "its settings")
-
-
-def secrets_in(document: Any, name: str = "") -> Iterator[str]:
-    if isinstance(document, dict):
-        for key, value in document.items():
-            yield from secrets_in(value, key)
-    elif isinstance(document, list):
-        for value in document:
-            yield from secrets_in(value, name)
-    elif isinstance(document, str) and name != "tokenSource":
-        yield from known_secrets(Secrets(headers={name: document}))
 
 
 def masker_for(*data_folders: Path) -> Masker:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from clined.core.encoding import encode
 from clined.core.events import budget, child, clients, log, run, schedule, session, team
 from clined.core.events.base import Event, Record
 
@@ -26,8 +27,6 @@ __all__ = [
 ]
 
 KINDS = {str(kind.__struct_config__.tag): kind for kind in Event.__subclasses__()}
-
-encode = msgspec.json.Encoder().encode
 
 
 @functools.cache

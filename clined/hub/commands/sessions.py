@@ -23,6 +23,7 @@ from clined.hub.commands.clients import Announcer
 from clined.protocol import offers, records, restore
 from clined.protocol.creation import Creation
 from clined.protocol.frames import Payload
+from clined.store.database import held_still
 from clined.store.files import private_dir
 from clined.store.projections import Projections
 
@@ -187,7 +188,10 @@ async def update(call: Call, change: Update) -> Json:
 
 @command("session.attach", need="read", payload=Attachment)
 async def attach(call: Call, attachment: Attachment) -> Json:
-    """`head` tells a follower where the history ends; `lastEnd`, where its last run did."""
+    """`head` tells a follower where the history ends; `lastEnd`, where its last run did.
+
+    `busy` is whether a run is open at `head`. The session's status is of another moment.
+    """
     hub, session_id = call.hub, call.session_id
     with contextlib.suppress(SessionLockedError):
         hub.sessions.open(session_id)
@@ -204,7 +208,10 @@ async def attach(call: Call, attachment: Attachment) -> Json:
     hub.tasks.spawn(hub.projector.query(lambda p: p.snapshots.mend(session_id)))
     if not hub.recorder.trouble:
         await hub.recorder.settled()
-    marks = {"head": hub.log.last(session_id), "lastEnd": hub.log.last(session_id, "run.ended")}
+    with held_still(hub.log.db):
+        end = hub.log.last(session_id, "run.ended")
+        busy = hub.log.last(session_id, "run.started") > end
+        marks = {"head": hub.log.last(session_id), "lastEnd": end, "busy": busy}
     return {"session": shape, "role": role, **marks}
 
 
