@@ -27,6 +27,13 @@ def test_help_is_not_taken_for_a_prompt(world):
     assert world.run("help", "hub", "stop").stdout.startswith("Usage: clined hub stop")
 
 
+@pytest.mark.parametrize("flag", ["--max-cost", "--timeout", "--stall-timeout", "--cpus"])
+@pytest.mark.parametrize("value", ["nan", "inf", "lots"])
+def test_a_limit_that_is_no_number_is_refused(flag, value):
+    with pytest.raises(click.BadParameter, match="is not a valid number"):
+        load("").make_context("clined", [flag, value, "do it"])
+
+
 def test_spans_and_ages_have_the_same_units():
     assert [times.seconds(text) for text in ("90", "1.5H", "1w")] == [90, 5400, 604800]
     assert times.moment("7d") == pytest.approx(times.moment("1w"), abs=60_000)
