@@ -2,6 +2,7 @@
 
 import math
 import os
+from typing import Any
 
 import click
 import msgspec
@@ -11,8 +12,20 @@ from clined.core.errors import UsageError
 from clined.core.messages import Json
 from clined.host import environment
 
-_ABOVE_ZERO = click.FloatRange(min=0, min_open=True)
+
+class _Amount(click.FloatRange):
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        """JSON would turn `nan` and `inf` into null, which lifts a limit."""
+        if not math.isfinite(amount := super().convert(value, param, ctx)):
+            self.fail(f"{value!r} is not a valid number.", param, ctx)
+        return amount
+
+
+_ABOVE_ZERO = _Amount(min=0, min_open=True)
 _COUNT = click.IntRange(min=1)
+_ANY_COUNT = click.IntRange(min=0)
 _EFFORTS = click.Choice(["none", "low", "medium", "high", "xhigh"])
 _COMPACTIONS = click.Choice(["agentic", "basic", "off"])
 _SWITCH = {"is_flag": True, "default": None}
@@ -51,12 +64,8 @@ run_flags = together(
     _limit("-t", "--timeout", type=_ABOVE_ZERO, metavar="SECONDS", help="Time, waits included."),
     _limit("--max-cost", type=_ABOVE_ZERO, metavar="USD", help="Cost, sub-agents included."),
     _limit("--max-turns", type=_COUNT, metavar="N", help="Model replies.  [default: 1000]"),
-    _limit(
-        "--retries", type=click.IntRange(0), metavar="N", help="Mistakes in a row.  [default: 3]"
-    ),
-    _limit(
-        "--max-attempts", type=_COUNT, metavar="N", help="Tries of a model call.  [default: 16]"
-    ),
+    _limit("--retries", type=_ANY_COUNT, metavar="N", help="Mistakes in a row.  [default: 3]"),
+    _limit("--max-attempts", type=_COUNT, metavar="N", help="Tries per request.  [default: 16]"),
     _limit(
         "--stall-timeout",
         type=_ABOVE_ZERO,
@@ -64,9 +73,7 @@ run_flags = together(
         help="Silence before a new try.  [default: 300]",
     ),
     _limit("--memory", metavar="SIZE", help="Memory, as in 512M or 4G."),
-    _limit(
-        "--cpus", type=click.FloatRange(0.01), metavar="N", help="Processors' worth of CPU time."
-    ),
+    _limit("--cpus", type=_Amount(0.01), metavar="N", help="CPU time, in cores."),
     _limit("--max-tasks", type=_COUNT, metavar="N", help="Its tools' processes and threads."),
 )
 

@@ -34,9 +34,8 @@ def follow(watch: Watch, view: View) -> int:
                 if asked != request.approval_id:
                     asked = request.approval_id
                     _ask(terminal, request, view)
-                if select.select([terminal], [], [], 0)[0] and not _answer(
-                    watch, terminal, request
-                ):
+                typed = select.select([terminal], [], [], 0)[0]
+                if typed and not _answer(watch, terminal, request):
                     asked = None
     return EXIT_STATUS[watch.ended.reason] if watch.ended else 1
 
@@ -49,21 +48,19 @@ def _open_terminal(session_id: str, request: ApprovalRequested) -> int:
 
 
 def _unanswered(session_id: str, request: ApprovalRequested) -> NeedsPersonError:
-    short = request.approval_id
-    cure = (
-        f'`clined answer {short} "..."`'
-        if request.question
-        else f"`clined approve {short}` or `clined deny {short}`"
-    )
+    key = request.approval_id
+    if request.question:
+        cure = f'`clined answer {key} "..."`'
+    else:
+        cure = f"`clined approve {key}` or `clined deny {key}`"
     return NeedsPersonError(f"session {session_id} waits for you: {cure}")
 
 
 def _ask(terminal: int, request: ApprovalRequested, view: View) -> None:
     view.present(request)
     termios.tcflush(terminal, termios.TCIFLUSH)  # what was typed earlier answers nothing
-    os.write(
-        terminal, b"Your answer: " if request.question else b"Allow? [y/n, or n and a reason] "
-    )
+    prompt = b"Your answer: " if request.question else b"Allow? [y/n, or n and a reason] "
+    os.write(terminal, prompt)
 
 
 def _answer(watch: Watch, terminal: int, request: ApprovalRequested) -> bool:

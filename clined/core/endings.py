@@ -41,9 +41,8 @@ def limit_reached(run: Run, now: int) -> ev.Ending | None:
         text = f"Stopped a loop: the same calls gave the same results {run.repeats} times in a row."
         return ev.Ending("loop", text)
     if run.turns >= spec.max_turns:
-        return ev.Ending(
-            "max_turns", f"Stopped at the limit of {spec.max_turns} turns (--max-turns)."
-        )
+        text = f"Stopped at turn {spec.max_turns}, which is the limit (--max-turns)."
+        return ev.Ending("max_turns", text)
     if spec.max_cost is not None and run.cost >= spec.max_cost:
         text = f"Stopped at ${run.cost:.4f}, with a limit of ${spec.max_cost:g} (--max-cost)."
         return ev.Ending("max_cost", text)

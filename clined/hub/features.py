@@ -4,7 +4,7 @@ from clined.hub.broker import Broker
 from clined.hub.browsers import Browsers
 from clined.hub.budget import DailyBudget
 from clined.hub.children import Children
-from clined.hub.commands import (
+from clined.hub.commands import (  # noqa: F401 (importing a module registers its commands)
     activity,
     admin,
     approvals,
@@ -23,6 +23,7 @@ from clined.hub.commands import (
     stock,
     teams,
     tokens,
+    usage,
 )
 from clined.hub.notifier import Notifier
 from clined.hub.remote import RemoteListener
@@ -31,27 +32,6 @@ from clined.hub.schedules.scheduler import Scheduler
 from clined.hub.service import Service
 from clined.hub.subagents import Subagents
 from clined.hub.teams import Teams
-
-COMMAND_MODULES = (
-    activity,
-    admin,
-    approvals,
-    capabilities,
-    changes,
-    clients,
-    conversation,
-    dashboard,
-    history,
-    paging,
-    pending,
-    runs,
-    schedules,
-    sessions,
-    settings,
-    stock,
-    teams,
-    tokens,
-)
 
 SERVICES: list[type[Service]] = [
     DailyBudget,

@@ -90,7 +90,6 @@ def _stale_snapshots(
         if scalar(copy.db, "SELECT 1 FROM snapshots_due WHERE id = ?", session_id):
             continue
         content, sequence = snapshots.read(session_id)
-        if (sequence or 0) <= head and content != snapshots.render(
-            session_id, max(sequence or 0, due)
-        ):
+        written = sequence or 0
+        if written <= head and content != snapshots.render(session_id, max(written, due)):
             yield session_id, "is missing" if content is None else "does not agree with the log"

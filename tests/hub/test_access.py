@@ -17,7 +17,7 @@ from clined.store.log import Log
 from tests.support.lending import create
 from tests.support.model import shell
 
-assert features.COMMAND_MODULES and daemon.ROUTE_MODULES  # importing them fills the tables
+assert features.SERVICES and daemon.ROUTE_MODULES  # importing them fills the tables
 
 # The dashboard's files are public, and its other routes take secrets of their own.
 PAGES = {key for key in web.ROUTES if key[1] == "/" or key[1].startswith("/dashboard")}

@@ -66,7 +66,7 @@ def assign(call: Invocation, key: str, value: str) -> None:
     if len(parts := tables.parse_key(as_text(key))) < 2:
         raise UsageError("name the table and the setting, as in run.max_cost")
     tables.assign(call.paths.config, parts, as_text(value))
-    _changed(call, "Set", tables.dotted(parts))
+    _changed(call, "Set {} in", tables.dotted(parts))
 
 
 @config.command()
@@ -78,14 +78,14 @@ def unset(call: Invocation, key: str) -> None:
 
     parts = tables.parse_key(as_text(key)) or ("",)
     tables.remove(call.paths.config, parts)
-    _changed(call, "Removed", tables.dotted(parts))
+    _changed(call, "Removed {} from", tables.dotted(parts))
 
 
-def _changed(call: Invocation, verb: str, key: str) -> None:
+def _changed(call: Invocation, done: str, key: str) -> None:
     restart = key.partition(".")[0] in _READ_AT_START
     when = " A running hub follows it after `clined hub restart`." if restart else ""
     path = str(call.paths.config)
-    call.report({"key": key, "path": path}, f"{verb} {key} in {path}.{when}")
+    call.report({"key": key, "path": path}, f"{done.format(key)} {path}.{when}")
 
 
 def _lister(kind: str) -> click.Command:

@@ -66,9 +66,8 @@ def get(call: Invocation, schedule: str) -> None:
 def history(call: Invocation, schedule: str | None, status: str | None, limit: int) -> None:
     """List a schedule's executions, or everyone's, newest first."""
     with call.connect() as client:
-        found = client.call(
-            "schedule.list_executions", scheduleId=schedule, status=status, limit=limit
-        )["executions"]
+        wanted = {"scheduleId": schedule, "status": status, "limit": limit}
+        found = client.call("schedule.list_executions", **wanted)["executions"]
         others = [] if schedule else client.call("schedule.list", limit=1_000_000)["schedules"]
     call.report(found, words.history(found, {s["scheduleId"]: s["name"] for s in others}))
 

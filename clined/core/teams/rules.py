@@ -103,9 +103,8 @@ def waking(team: Team, member: Member, lead_run_id: str, since: int) -> list[Eve
     if not unread or unread[-1].created_at < since or _spent(team, lead_run_id):
         return []
     newest = unread[-1].id
-    if any(
-        r.mail_id == newest or (r.active and r.agent_id == member.id) for r in team.runs.values()
-    ):
+    runs = team.runs.values()
+    if any(run.mail_id == newest or (run.active and run.agent_id == member.id) for run in runs):
         return []
     name, message = next_id("run", team.runs, 5), "Act on this mail, if it asks anything of you."
     return [ev.TeamRunQueued(name, member.id, message, lead_run_id, mail_id=newest)]

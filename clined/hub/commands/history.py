@@ -1,10 +1,8 @@
-"""Looking back: searching, exporting, forking and deleting sessions, and what they cost."""
+"""Looking back: searching, exporting, forking and deleting sessions."""
 
 import asyncio
 import contextlib
-import functools
 import os
-from datetime import datetime, timedelta, timezone, tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,18 +13,16 @@ from clined.core.errors import SessionLockedError, SessionNotFoundError, UsageEr
 from clined.core.events import Event
 from clined.core.fork import forked
 from clined.core.ids import iso, new_session_id
-from clined.core.messages import Json, Usage
+from clined.core.messages import Json
 from clined.core.transcript import Transcript
 from clined.hub.commands import Call, command
 from clined.hub.commands.sessions import describe
 from clined.hub.erasure import erase
-from clined.protocol import records
 from clined.protocol.export import Format, export
 from clined.protocol.frames import Payload
 from clined.store.files import private_dir
 from clined.store.log import END
 from clined.store.projections import Projections
-from clined.store.usage import Group
 
 if TYPE_CHECKING:
     from clined.hub.hub import Hub
@@ -57,15 +53,6 @@ class Prune(Payload):
     before: Position
     dry_run: bool = False
     cursor: str = ""
-
-
-class Report(Payload):
-    by: Annotated[list[Group], Meta(min_length=1, max_length=4)] = field(
-        default_factory=lambda: ["day"]
-    )
-    since: Position = 0
-    until: Position = END
-    time_zone: str | Annotated[int, Meta(gt=-1440, lt=1440)] | None = None  # or minutes east
 
 
 @command("session.search", need="read", payload=Query)
@@ -173,34 +160,3 @@ async def prune(call: Call, request: Prune) -> Json:
     for start in range(0, len(found), _PRUNE_TOGETHER):
         await asyncio.gather(*map(attempt, found[start : start + _PRUNE_TOGETHER]))
     return {"sessionIds": sorted(erased), "cursor": cursor, **await _scrub(hub)}
-
-
-@command("usage.report", need="read", payload=Report)
-async def usage(call: Call, report: Report) -> Json:
-    zone = _zone(report.time_zone)
-
-    @functools.cache
-    def day_of(time: int) -> str:
-        return datetime.fromtimestamp(time / 1000, zone).date().isoformat()
-
-    totals = await call.hub.projector.query(
-        lambda p: p.ledger.totals(report.by, report.since, report.until, day_of)
-    )
-    return {
-        "rows": [
-            {**dict(zip(report.by, key, strict=True)), **records.usage(used)}
-            for key, used in totals
-        ],
-        "total": records.usage(sum((used for _, used in totals), Usage())),
-    }
-
-
-def _zone(name: str | int | None) -> tzinfo | None:
-    if not isinstance(name, str):
-        return None if name is None else timezone(timedelta(minutes=name))
-    from zoneinfo import ZoneInfo
-
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise UsageError(f"{name[:80]!r} is not a time zone: use one like Europe/Paris") from None
