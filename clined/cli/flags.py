@@ -81,9 +81,6 @@ run_flags = together(
 def run_options(flags: Json, *, new_session: bool) -> Json:
     """The options that `run_flags` stand for. Only what was given is in them."""
     options = {name: value for name, value in flags.items() if value is not None}
-    for name, value in options.items():
-        if isinstance(value, float) and math.isnan(value):  # JSON would make it no limit at all
-            raise UsageError(f"--{name.replace('_', '-')} needs a number, and nan is none")
     modes = [mode for mode in ("plan", "yolo", "act") if options.pop(mode, False)]
     if "plan" in modes and len(modes) > 1:
         raise UsageError(f"--plan and --{modes[1]} contradict each other: choose one")

@@ -7,7 +7,7 @@ sends all its subscriptions in one sequence order.
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from clined.core.errors import DamagedLogError, UsageError
@@ -37,24 +37,22 @@ class Feeds:
         self.renderer = Renderer(log)
         self.head = log.head()
         self.following: dict[str | None, set[Subscription]] = {}
-        self._polled = self.head
 
     def committed(self, records: list[Record]) -> None:
-        self.head = max(self.head, records[-1].sequence)
         self.renderer.committed(records)
-        self._wake({None, *(record.stream for record in records)})
+        self._advance(records[-1].sequence)
 
-    def poll(self, own: Iterable[str]) -> None:
+    def poll(self) -> None:
         """Notice what other processes have appended."""
-        self.head = max(self.head, self.log.head())
-        if self.head != self._polled:
-            self._polled = self.head
-            self._wake(self.following.keys() - own)
+        self._advance(self.log.head())
 
-    def _wake(self, streams: Iterable[str | None]) -> None:
-        for stream in streams:
-            for subscription in self.following.get(stream, ()):
-                subscription.feed.fell_behind(subscription)
+    def _advance(self, head: int) -> None:
+        """Whoever has an event up to `head` is marked at once, or one order could not be kept."""
+        if head > self.head and self.following:
+            for stream in (None, *self.log.streams_between(self.head, head)):
+                for subscription in self.following.get(stream, ()):
+                    subscription.feed.fell_behind(subscription)
+        self.head = max(self.head, head)
 
 
 class Feed:
@@ -77,7 +75,7 @@ class Feed:
         if len(self.subscriptions) >= MAX_SUBSCRIPTIONS:
             raise UsageError(f"a connection can have {MAX_SUBSCRIPTIONS} subscriptions at most")
         feeds = self._feeds
-        feeds.head = max(feeds.head, feeds.log.head())
+        feeds.poll()
         end = feeds.head + STRIDE - 1
         subscription = Subscription(
             self, stream, end if since is None else max(min(since, end), 0), format

@@ -200,7 +200,7 @@ class Hub:
         for session_id in list(self.sessions.live):
             self.sessions.let_go(session_id)
         if self.feeds.following:
-            self.feeds.poll(self.sessions.live)
+            self.feeds.poll()
             self.sessions.reclaim(self.feeds.following)
         for service in self.services:
             service.tick()

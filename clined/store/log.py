@@ -171,6 +171,11 @@ class Log:
         sql = f"SELECT sequence FROM events WHERE {where} ORDER BY sequence LIMIT {limit}"
         return [sequence for (sequence,) in self._all(sql, values)]
 
+    def streams_between(self, after: int, until: int) -> set[str]:
+        """The streams that have events in a stretch of the log."""
+        sql = "SELECT stream FROM events WHERE sequence > ? AND sequence <= ?"
+        return {str(stream) for (stream,) in self.db.execute(sql, (after, until))}
+
     def streams(self, prefix: str) -> Iterator[str]:
         """The streams whose names start with `prefix`, at one index step each."""
         sql = "SELECT min(stream) FROM events WHERE stream > ?"

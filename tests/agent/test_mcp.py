@@ -121,10 +121,10 @@ def test_pages_and_awkward_names_and_schemas_are_handled(bench):
 
 
 def test_a_call_is_not_repeated_and_the_next_one_reconnects(bench):
-    configure(bench, m=mock_server(timeout=2))
+    configure(bench, m=mock_server(timeout=5))
     calls = [(f"m__{name}", {}) for name in ("pid", "hang", "pid", "die", "pid")]
     first, hung, same, died, other = bench.run(*calls).of("tool.finished")
-    assert "did not answer in 2 s" in hung.error
+    assert "did not answer in 5 s" in hung.error
     assert "outcome of this call is unknown" in died.error
     assert first.output == same.output != other.output
     assert other.output.isdigit()

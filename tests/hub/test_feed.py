@@ -1,5 +1,11 @@
+import asyncio
+import contextlib
+import json
 import threading
 
+from clined.core.events.run import Noticed
+from clined.hub.feed import Feed, Feeds
+from clined.store.log import Draft, Log
 from tests.support.model import Reply, held, say, shell
 from tests.support.world import until
 
@@ -82,3 +88,26 @@ def test_a_local_run_can_be_followed_but_not_written_to(shared):
     (shared.workspace / "go").touch()
     assert "ok\n" in attached.stdout.read()
     assert (local.wait(), attached.wait()) == (0, 0)
+
+
+def test_events_noticed_before_their_commit_is_reported_keep_the_one_order(tmp_path):
+    async def scenario(log):
+        sent = []
+
+        async def send(frame):
+            sent.append(json.loads(frame)["envelope"]["sequence"])
+
+        feed = Feed(feeds := Feeds(log), send)
+        pump = asyncio.create_task(feed.pump())
+        for stream in ("a", "b"):
+            feed.subscribe(stream, None, "log")
+        first, second, third = (log.append([Draft(stream, Noticed("x"), 1)]) for stream in "aba")
+        feeds.poll()
+        for batch in (first, second, third):
+            feeds.committed(batch)
+            await feed.caught_up()
+        pump.cancel()
+        assert sent == [record.sequence for record in first + second + third]
+
+    with contextlib.closing(Log(tmp_path / "events.db")) as log:
+        asyncio.run(scenario(log))
