@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import shutil
 import signal
 import threading
 
 import apsw
+import psutil
 
 from clined.cli.run import foreground
 from clined.cli.views.say import SayView
@@ -14,7 +16,7 @@ from clined.core.events.run import Noticed
 from clined.sdk.backends import dial_hub
 from clined.sdk.client import Client
 from tests.support.model import held, say
-from tests.support.world import until
+from tests.support.world import alive, until
 
 
 def break_import(world, module):
@@ -118,3 +120,33 @@ def test_a_signal_before_the_prompt_is_stored_still_aborts_its_run(shared, monke
     with Interrupted(dial_hub(shared.paths)) as client:
         assert foreground(client, "do it", request, SayView(partial=False)) == 130
     assert shared.events("early-signal", "run.ended")[0].reason == "aborted"
+
+
+def test_runs_go_on_after_the_runtime_folder_is_cleaned_away(world):
+    flags = world.scripted(say("done"))
+    world.run("hub", "start")
+    shutil.rmtree(world.paths.runtime)
+    for _ in range(2):  # the first may get a spoke that was there before
+        assert world.json(*flags, "do it")["text"] == "done"
+
+
+def test_secrets_are_not_put_in_a_runtime_folder_that_is_no_longer_private(world):
+    flags = world.scripted(say("done"))
+    world.run(*flags, "do it")
+    (folder := world.paths.runtime).chmod(0o777)
+    assert "0700" in world.run(*flags, "do it", status=2).stderr
+    assert not list((folder / "secrets").iterdir())
+
+
+def test_the_time_limit_ends_tools_without_a_hub(world):
+    flags = world.scripted(held())
+    world.run("hub", "start")
+    session = world.zen(*flags, "--timeout", "5", "do it")
+    until(lambda: world.words("fx"))
+    tools = world.spoke(session).children(recursive=True)
+    hub = psutil.Process(world.record()["pid"])
+    hub.suspend()
+    for process in (*hub.children(), hub):
+        process.kill()
+    until(lambda: not any(alive(tool.pid) for tool in tools))
+    assert world.json("wait", session, status=124)["stopReason"] == "timeout"
