@@ -22,6 +22,7 @@ class Vault:
         self._unsaved: dict[Path, Secrets] = {}
 
     def put(self, session_id: str, run_id: str, secrets: Secrets) -> None:
+        self._find_folder()  # each time: once it is cleaned from /tmp, anyone can take its name
         path = self._path(session_id, run_id)
         try:
             write_private(path, msgspec.json.encode(secrets))
@@ -45,7 +46,9 @@ class Vault:
             path.unlink(missing_ok=True)
 
     def _path(self, session_id: str, run_id: str) -> Path:
-        if self._folder is None:
-            self._paths.make_runtime()
-            self._folder = self._paths.runtime / "secrets"
-        return self._folder / f"{session_id}:{run_id}"
+        return (self._folder or self._find_folder()) / f"{session_id}:{run_id}"
+
+    def _find_folder(self) -> Path:
+        self._paths.make_runtime()
+        self._folder = self._paths.runtime / "secrets"
+        return self._folder

@@ -22,24 +22,35 @@ class ForkLauncher:
     def __init__(self, paths: Paths, server: ForkServer) -> None:
         self._paths = paths
         self._server = server
-        self._listener = socket.socket(socket.AF_UNIX)
+        self._listener: socket.socket | None = None
 
     async def start(self, accept: Callable[[socket.socket], None]) -> None:
-        path = self._paths.link_socket
-        path.unlink(missing_ok=True)
-        self._listener.bind(str(path))
-        os.chmod(path, 0o600)
-        self._listener.listen(socket.SOMAXCONN)
-        self._listener.setblocking(False)
-        asyncio.get_running_loop().add_reader(
-            self._listener, lambda: accept(self._listener.accept()[0])
-        )
+        self._accept = accept
+        self._listen()
         self._tend()
 
+    def _listen(self) -> None:
+        loop, path = asyncio.get_running_loop(), self._paths.link_socket
+        path.unlink(missing_ok=True)
+        listener = socket.create_server(str(path), family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
+        os.chmod(path, 0o600)
+        listener.setblocking(False)
+        self._stop_listening()
+        self._listener = listener
+        loop.add_reader(listener, lambda: self._accept(listener.accept()[0]))
+
+    def _stop_listening(self) -> None:
+        if self._listener:
+            asyncio.get_running_loop().remove_reader(self._listener)
+            self._listener.close()
+
     def _tend(self) -> None:
-        """Without a fork server, nobody would restart this hub."""
-        self._server.tend()
         self._tending = asyncio.get_running_loop().call_later(1, self._tend)
+        self._server.tend()  # without a fork server, nobody would restart this hub
+        # Cleaners of /tmp, and the last logout, take the runtime folder from under a hub.
+        if not self._paths.link_socket.exists() and self._paths.hub_lock.exists():
+            self._paths.make_runtime()
+            self._listen()
 
     def launch(self, provider: str | None) -> None:
         self._server.fork(provider)
@@ -58,8 +69,7 @@ class ForkLauncher:
         )
 
     async def close(self) -> None:
-        asyncio.get_running_loop().remove_reader(self._listener)
-        self._listener.close()
+        self._stop_listening()
         self._tending.cancel()
         self._server.close()
 

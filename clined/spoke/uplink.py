@@ -153,6 +153,8 @@ class Uplink(Journal):
             self._socket.close()
         began = time.monotonic()
         while (waited := time.monotonic() - began) < _PATIENCE_SECONDS:
+            if (run := self.session.run) and run.deadline and run.deadline <= now_ms():
+                break  # there is no hub to end it, and its tools must not outlive its limit
             try:
                 self._greet(self._redial())
             except FileNotFoundError:
