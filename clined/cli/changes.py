@@ -36,7 +36,7 @@ def diff(call: Invocation, session: str) -> None:
     if call.json:
         print_json(reply)
     elif not patches:
-        complain("no changes are recorded: checkpoints are taken only in git workspaces")
+        complain("no changes are recorded: there were none, or the workspace has no checkpoints")
     elif sys.stdout.isatty():
         print(visible(patches.decode(errors="replace").replace("\r\n", "\n")), end="")
     else:

@@ -23,9 +23,12 @@ class _Amount(click.FloatRange):
         return amount
 
 
+class _Count(click.IntRange):
+    name = "whole number"
+
+
 _ABOVE_ZERO = _Amount(min=0, min_open=True)
-_COUNT = click.IntRange(min=1)
-_ANY_COUNT = click.IntRange(min=0)
+_COUNT = _Count(min=1)
 _EFFORTS = click.Choice(["none", "low", "medium", "high", "xhigh"])
 _COMPACTIONS = click.Choice(["agentic", "basic", "off"])
 _SWITCH = {"is_flag": True, "default": None}
@@ -64,7 +67,7 @@ run_flags = together(
     _limit("-t", "--timeout", type=_ABOVE_ZERO, metavar="SECONDS", help="Time, waits included."),
     _limit("--max-cost", type=_ABOVE_ZERO, metavar="USD", help="Cost, sub-agents included."),
     _limit("--max-turns", type=_COUNT, metavar="N", help="Model replies.  [default: 1000]"),
-    _limit("--retries", type=_ANY_COUNT, metavar="N", help="Mistakes in a row.  [default: 3]"),
+    _limit("--retries", type=_Count(0), metavar="N", help="Mistakes in a row.  [default: 3]"),
     _limit("--max-attempts", type=_COUNT, metavar="N", help="Tries per request.  [default: 16]"),
     _limit(
         "--stall-timeout",
@@ -132,9 +135,10 @@ def on_hub(path: str, flag: str) -> str:
     return path
 
 
-def directory(path: str, flag: str = "-c") -> str:
+def directory(path: str, flag: str | None = "-c") -> str:
     if _is_remote():
-        return on_hub(path, flag)
+        return on_hub(path, flag or "DIR")
     if not os.path.isdir(path := os.path.expanduser(path)) or not os.stat(path).st_nlink:
-        raise UsageError(f"there is no directory {path!r}: create it, or pass another with {flag}")
+        other = f"pass another with {flag}" if flag else "name another"
+        raise UsageError(f"there is no directory {path!r}: create it, or {other}")
     return os.path.realpath(path)

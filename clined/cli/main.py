@@ -5,7 +5,7 @@ import importlib
 import io
 import os
 import sys
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from clined import __version__
 
@@ -117,14 +117,10 @@ def _run(arguments: list[str]) -> int:
 
         return complete(instruction)
     name, arguments = _split(arguments)
-    command = load(name)
+    command, program = load(name), f"clined {name}".strip()
+    settings: dict[str, Any] = {"obj": Invocation(), "help_option_names": ["-h", "--help"]}
     try:
-        with command.make_context(
-            f"clined {name}".strip(),
-            arguments,
-            obj=Invocation(),
-            help_option_names=["-h", "--help"],
-        ) as context:
+        with command.make_context(program, arguments, **settings) as context:
             return int(command.invoke(context) or 0)
     except click.exceptions.Exit as done:
         return done.exit_code
@@ -134,11 +130,8 @@ def _run(arguments: list[str]) -> int:
         bare.show()
         return 2
     except click.ClickException as error:
-        path = (
-            error.ctx.command_path
-            if isinstance(error, click.UsageError) and error.ctx
-            else "clined"
-        )
+        where = error.ctx if isinstance(error, click.UsageError) else None
+        path = where.command_path if where else "clined"
         complain(f"{' '.join(error.format_message().split())} See `{path} --help`.")
         return 2
     except ClinedError as error:
@@ -149,13 +142,14 @@ def _run(arguments: list[str]) -> int:
 def _split(arguments: list[str]) -> tuple[str, list[str]]:
     """The command's name, which is empty for a prompt, and its arguments."""
     match arguments:
+        case ["version", "--json"]:
+            arguments = ["--version"]
         case ["help", *topic] if len(topic) < 3 and (not topic or topic[0] in COMMANDS):
             arguments = [*topic, "--help"]
     position = 0
-    while (
-        position < len(arguments)
-        and (flag := arguments[position].partition("=")[0]) in _SHARED_FLAGS
-    ):
+    while position < len(arguments):
+        if (flag := arguments[position].partition("=")[0]) not in _SHARED_FLAGS:
+            break
         position += 1 + (_SHARED_FLAGS[flag] if flag == arguments[position] else 0)
     word = "".join(arguments[position : position + 1])
     if (name := _ALIASES.get(word, word)) in COMMANDS:

@@ -81,9 +81,7 @@ KEY_VARIABLES = frozenset(
 
 def provider_info(provider: str) -> ProviderInfo:
     if provider not in PROVIDERS:
-        raise ConfigError(
-            f"unknown provider {provider!r}: pass -P with one of {', '.join(PROVIDERS)}"
-        )
+        raise ConfigError(f"unknown provider {provider!r}: name one of {', '.join(PROVIDERS)}")
     return PROVIDERS[provider]
 
 

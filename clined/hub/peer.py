@@ -116,9 +116,8 @@ class Peer:
             return
         try:
             self.hub.access.check(self, "read", frame.session_id)
-            if subscription := self.feed.subscribe(
-                frame.session_id, frame.since_sequence, frame.format
-            ):
+            subscription = self.feed.subscribe(frame.session_id, frame.since_sequence, frame.format)
+            if subscription:
                 await self._offer_approvals(subscription)
         except ClinedError as error:
             await self.send(notice(str(error), frame.session_id, code=error.code))

@@ -116,9 +116,8 @@ class Pool:
             self.starved_seconds = 0
             self._assign(session_id, self._spares.pop())
         admissible = min(len(self.waiting), self.capacity - len(self.seated))
-        for provider in itertools.islice(
-            self.waiting.values(), self._launching, max(admissible, 0)
-        ):
+        admitted = itertools.islice(self.waiting.values(), self._launching, max(admissible, 0))
+        for provider in admitted:
             self._launch(provider)
         if self._keep_spare and not self._spares and not self._launching:
             asyncio.get_running_loop().call_later(_REFILL_SECONDS, self._refill)

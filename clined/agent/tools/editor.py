@@ -43,9 +43,8 @@ def _replace(content: bytes, old: bytes, new: bytes) -> tuple[int, int, bytes]:
     new_lines, had = _NEWLINE.split(new), _NEWLINE.findall(match[0])
     endings = [newline_near(content, match.start())] * (len(new_lines) - 1)
     if len(set(had)) > 1:
-        for a, b, size in difflib.SequenceMatcher(
-            None, old_lines[:-1], new_lines[:-1]
-        ).get_matching_blocks():
+        matcher = difflib.SequenceMatcher(None, old_lines[:-1], new_lines[:-1])
+        for a, b, size in matcher.get_matching_blocks():
             endings[b : b + size] = had[a : a + size]
     return match.start(), match.end(), b"".join(map(bytes.__add__, new_lines, [*endings, b""]))
 

@@ -41,9 +41,8 @@ def parse(text: str) -> list[Section]:
     if not found:
         raise ToolError("A patch begins with `*** Begin Patch` and ends with `*** End Patch`.")
     sections: list[Section] = []
-    for line in re.split(
-        rb"\r?\n", re.sub(rb"(\r?\n)+(?=\*\*\* )", b"\n", found[1]).rstrip(b"\r\n")
-    ):
+    body = re.sub(rb"(\r?\n)+(?=\*\*\* )", b"\n", found[1]).rstrip(b"\r\n")
+    for line in re.split(rb"\r?\n", body):
         if header := _HEADER.fullmatch(line):
             sections.append(Section(header[1].decode(), header[2].decode().strip()))
             continue
@@ -128,9 +127,8 @@ class _Plan:
             return f"Created {section.name}."
         if not self._exists(path):
             raise ToolError("There is no such file.")
-        if (section.action == "Delete" or section.new_name) and Path(
-            self._cwd, section.name
-        ).is_symlink():
+        leaves = section.action == "Delete" or section.new_name
+        if leaves and Path(self._cwd, section.name).is_symlink():
             raise ToolError("It is a symbolic link. Move or remove it with a command.")
         old = self._files.get(path) or TextFile.read(path)
         self._files[path] = None
