@@ -73,18 +73,15 @@ class Downlink(asyncio.Protocol):
         if not self._closed and not self._transport.is_closing():
             self._transport.write(link.pack(frame))
 
-    def tell(self, bodies: Iterable[bytes], cursor: int) -> None:
-        """Send encoded events, in frames of bounded size."""
-        batch: list[msgspec.Raw] = []
+    def tell(self, events: Iterable[tuple[int, bytes]], cursor: int) -> None:
+        """Send encoded events with their times, in frames of bounded size."""
+        # A spoke that is back must get all or nothing, as it keeps only one cursor.
+        in_parts = not self.briefed and not self.hello.session_id
+        batch: list[tuple[int, msgspec.Raw]] = []
         size = 0
-        for body in bodies:
-            batch.append(msgspec.Raw(body))
-            # A spoke that is back must get all or nothing, as it keeps only one cursor.
-            if (
-                (size := size + len(body)) > _TOLD_BYTES
-                and not self.briefed
-                and not self.hello.session_id
-            ):
+        for time, body in events:
+            batch.append((time, msgspec.Raw(body)))
+            if (size := size + len(body)) > _TOLD_BYTES and in_parts:
                 self.send(link.Told(0, batch, more=True))
                 batch, size = [], 0
         self.send(link.Told(cursor, batch))

@@ -121,7 +121,7 @@ class Supervisor:
             if not spoke.briefed:
                 continue
             if others := [r for r in own if r.frame is None and not r.event.transient]:
-                spoke.tell((events.encode(record.event) for record in others), others[-1].sequence)
+                spoke.tell(((r.time, events.encode(r.event)) for r in others), others[-1].sequence)
             spoke.acknowledge(urgent=any(record.event.barrier for record in own))
 
     def tick(self, seconds: float) -> None:
@@ -183,9 +183,8 @@ class Supervisor:
             return
         rows = self._hub.log.rows(spoke.session_id, spoke.hello.cursor, head)
         spoke.send(link.Assigned(spoke.session_id, spoke.epoch))
-        spoke.tell(
-            (row[-1] for row in rows if not returning or record_from(row).frame is None), head
-        )
+        missed = (row for row in rows if not returning or record_from(row).frame is None)
+        spoke.tell(((time, body) for _, _, _, _, time, *_, body in missed), head)
         spoke.briefed = True
         spoke.acknowledge(urgent=True)
 

@@ -68,7 +68,7 @@ class Told(Struct, tag=True):
     """Committed events, in order. The spoke acts only when there is no `more` to come."""
 
     cursor: int
-    events: list[Raw]
+    events: list[tuple[int, Raw]]  # each with its time in the log, from which a run's time counts
     more: bool = False
 
 

@@ -123,8 +123,8 @@ class Uplink(Journal):
                     self._held_bytes -= len(self._held.popleft())
                     self._acknowledged += 1
             case link.Told():
-                for body in frame.events:
-                    self.transcript.apply(events.decode(body), now_ms())
+                for logged, body in frame.events:
+                    self.transcript.apply(events.decode(body), logged)
                 self._cursor, self.informed = frame.cursor, not frame.more
             case link.Entrusted():
                 self.secrets = {frame.run_id: frame.secrets}

@@ -108,6 +108,16 @@ def test_a_call_whose_spoke_died_is_never_run_again(shared):
     assert not alive(stray)
 
 
+def test_a_new_spoke_counts_a_runs_time_from_its_true_start(shared):
+    session = shared.zen(*shared.scripted(held(), shell("true"), say("ok")), "do it")
+    until(lambda: shared.words("fx"))
+    shared.spoke(session).kill()
+    took = finish(shared, session)["durationMs"]
+    with contextlib.closing(Log(shared.paths.log)) as log:
+        last = {record.event.kind: record.time for record in log.read(session)}
+    assert took >= last["tool.started"] - last["run.started"]
+
+
 def test_a_reply_cut_off_with_its_spoke_is_asked_for_again_and_not_doubled(shared):
     shared.model.first = [Reply(pieces=["lost ", "words"], gate=(gate := threading.Event()))]
     session = shared.zen("do it")
