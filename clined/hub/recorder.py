@@ -8,6 +8,7 @@ next one. An appended event is never dropped: if the disk refuses it, it is trie
 import asyncio
 import queue
 import threading
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from clined.store.log import Draft, Log
 
 _RETRY_SECONDS = 0.25
 _MAX_MERGED_CHARS = 1 << 18
+_DELTA_SPACING_SECONDS = 0.005  # between commits of deltas alone, so that busy streams share them
 
 
 class Recorder:
@@ -39,6 +41,9 @@ class Recorder:
         self._pending: list[Draft] = []
         self._last: dict[str, Draft] = {}
         self._pending_done: asyncio.Future[None] | None = None
+        self._urgent = False  # something other than a delta is pending
+        self._handed_over = 0.0
+        self._delay: asyncio.TimerHandle | None = None
         self._writing: set[str] = set()
         self._writing_done: asyncio.Future[None] | None = None
         self._batches: queue.SimpleQueue[list[Draft] | None] = queue.SimpleQueue()
@@ -53,8 +58,9 @@ class Recorder:
             return
         self._pending.append(draft)
         self._last[draft.stream] = draft
-        if self._pending_done is None:
-            self._pending_done = self._loop.create_future()
+        if self._pending_done is None or not (self._urgent or draft.event.transient):
+            self._pending_done = self._pending_done or self._loop.create_future()
+            self._urgent = not draft.event.transient
             self._loop.call_soon(self._hand_over)
 
     def holds(self, stream: str) -> bool:
@@ -74,10 +80,18 @@ class Recorder:
         await asyncio.to_thread(self._thread.join)
 
     def _hand_over(self) -> None:
-        if self._pending and self._writing_done is None:
-            self._batches.put(self._pending)
-            self._writing, self._writing_done = set(self._last), self._pending_done
-            self._pending, self._last, self._pending_done = [], {}, None
+        if not self._pending or self._writing_done:
+            return
+        if self._delay:
+            self._delay.cancel()
+        early = self._handed_over + _DELTA_SPACING_SECONDS - time.monotonic()
+        if not self._urgent and early > 0.001:  # the loop's timers are no finer
+            self._delay = self._loop.call_later(early, self._hand_over)
+            return
+        self._batches.put(self._pending)
+        self._handed_over = 0.0 if self._urgent else time.monotonic()
+        self._writing, self._writing_done = set(self._last), self._pending_done
+        self._pending, self._last, self._pending_done, self._urgent = [], {}, None, False
 
     def _committed(self, records: list[Record]) -> None:
         done, self._writing_done, self._writing = self._writing_done, None, set()
