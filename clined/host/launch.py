@@ -20,22 +20,20 @@ def start_hub(paths: Paths, *, idle_exit: float | None = None) -> Json:
 
     Without `idle_exit` it stays up from now on, even if it was started with one.
     """
-    managed = manager.serves(paths)
-    if managed:
-        manager.start()
-    elif idle_exit is None:
-        write_private(discovery.keep_file(paths), b"")
+    if managed := manager.serves(paths):
+        manager.start()  # which also takes over from a detached hub
     deadline = time.monotonic() + _START_SECONDS
     while time.monotonic() < deadline:
-        if not discovery.hub_is_locked(paths):
-            if managed:
-                manager.start()
-            else:
-                _spawn(paths, [] if idle_exit is None else ["--idle-exit", str(idle_exit)])
-        elif (record := discovery.read_record(paths.record)) and _listens(record):
-            return record
-        else:
+        if discovery.hub_is_locked(paths):
+            if (record := discovery.read_record(paths.record)) and _listens(record):
+                if idle_exit is None:
+                    write_private(discovery.keep_file(paths), b"")
+                return record
             time.sleep(0.01)
+        elif managed:
+            manager.start()
+        else:
+            _spawn(paths, [] if idle_exit is None else ["--idle-exit", str(idle_exit)])
     raise HubUnavailableError(f"the hub does not answer: see {paths.hub_log}")
 
 
@@ -62,6 +60,7 @@ def _listens(record: Json) -> bool:
 
 def _spawn(paths: Paths, flags: list[str]) -> None:
     try:
+        discovery.keep_file(paths).unlink(missing_ok=True)  # an earlier hub's, which was killed
         hub = daemons.spawn_hub(paths, *flags, stderr=subprocess.PIPE)
     except OSError as error:
         raise HubUnavailableError(f"cannot start a hub: {error}") from None
