@@ -101,16 +101,17 @@ def _sandbox(paths: Paths) -> Finding:
 
 
 def _port(paths: Paths) -> Finding:
-    running = discovery.hub_is_locked(paths)
+    running, managed = discovery.hub_is_locked(paths), manager.serves(paths)
+    move = "`systemctl --user edit clined-tcp.socket`" if managed else "CLINE_HUB_PORT"
     if running and (record := discovery.read_record(paths.record)):
         if record == discovery.read_record(paths.stock_record):
             return Finding("ok", f"the hub listens on {HOST}:{record['port']}")
         return Finding(
             "warning",
             f"another hub had the usual port or lock, so Cline's clients miss {record['url']}",
-            "stop the other hub, or set CLINE_HUB_PORT; then run `clined hub restart`",
+            f"stop it, or choose another port with {move}; then run `clined hub restart`",
         )
-    if manager.serves(paths):
+    if managed:
         tcp = manager.show("clined-tcp.socket", "ActiveState", "Listen")
         if tcp["ActiveState"] == "active":
             return Finding("ok", f"systemd listens on {tcp['Listen']}")
@@ -120,7 +121,7 @@ def _port(paths: Paths) -> Finding:
         return Finding(
             "warning",
             f"port {port} is taken, so the hub will take another",
-            f"stop what `ss -ltnp 'sport = {port}'` shows, or set CLINE_HUB_PORT",
+            f"stop what `ss -ltnp 'sport = {port}'` shows, or choose another with {move}",
         )
     return Finding("ok", f"port {port} is free" if port else "the hub will take any free port")
 
