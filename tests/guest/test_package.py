@@ -71,7 +71,7 @@ def test_a_run_outlives_the_ssh_connection_of_a_user_who_did_not_linger(guest, d
     # Someone who logs out later, and does not linger, shows when systemd would have ended it.
     guest.add_user("visitor").hang_up()
     until(lambda: not guest.root.sh("pgrep -u visitor", status=None), "the end of a login")
-    assert guest.root.sh("loginctl show-user newcomer --value -p State") == "lingering"
+    until(lambda: guest.root.sh("loginctl show-user newcomer --value -p State") == "lingering")
 
     [row] = user.json("ps")
     task.id = row["sessionId"]
@@ -209,6 +209,15 @@ def test_a_tool_that_forks_without_end_dies_alone(dev, forker):
     assert dev.alive(*task.read("pid"))
     assert "limit of 40 processes and threads and was killed" in task.finish()
     task.finish_undisturbed()
+
+
+def test_the_model_hears_that_a_command_in_the_background_was_killed(dev):
+    forker = "(until [ -e fork ]; do sleep 1; done; while true; do sleep 1000 & done) &>/dev/null &"
+    task = Task(
+        dev, f"{forker} echo $! >pid", "touch fork; exec tail --pid $(<pid) -f /dev/null", "true"
+    )
+    transcript = task.start("--max-tasks 40").finish()
+    assert "What an earlier command left running reached this session's limit" in transcript
 
 
 def test_a_sandboxed_command_is_under_the_limits_too(dev):
