@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -181,4 +182,5 @@ def serve(call: Invocation, idle_exit: float | None, detached: bool) -> int:
     """Run the hub in the foreground."""
     from clined.cli.serve import run_hub
 
+    sys.modules["rich"] = None  # type: ignore[assignment]  # or structlog loads 4 MB of it, unused
     return run_hub(call.paths, idle_exit=idle_exit, detached=detached)

@@ -170,7 +170,7 @@ def test_a_remote_terminal_answers_a_childs_request(shared, tty, tmp_path):
     laptop = {"CLINE_HUB_TOKEN": made["token"], "HOME": str(tmp_path)}
     terminal = tty(shared, *flags, "-i", "go", env=laptop).expect("Allow?").enter("y")
     terminal.expect("] Needs approval\n  $ echo x >fx\n\n─").expect("Allow?").enter("y")
-    terminal.expect("completed ·").idle().enter("/undo").expect("not --remote")
+    terminal.expect("completed ·").idle().enter("/undo").expect("no changes to undo")
     assert shared.words("fx") == ["x"]
     assert terminal.type(CTRL_D).ended() == 0
     assert f"clined --remote {url} attach" in terminal.text()
