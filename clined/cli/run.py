@@ -69,13 +69,13 @@ def run(
         from clined.cli.acp import serve
 
         return serve(call, flags, key)
-    _refuse_typos(words)
     options = run_options(flags, new_session=session is None)
     view = make_view(call, partial=partial, json_format=json_format, verbose=verbose)
     if tui and (zen or not terminal.is_possible(call)):
         raise UsageError("-i needs a terminal for input and output, and neither --json nor --zen")
     tui = tui or (not words and not zen and terminal.is_possible(call))
     prompt, still_open = read_prompt(words) if words or not tui else ("", False)
+    _refuse_typos(words, prompt)
     if session is None and sys.stderr.isatty() and not call.is_remote:
         from clined.cli.trust import ask_for_trust
 
@@ -110,14 +110,14 @@ def _require_price(call: Invocation, options: Json) -> None:
         raise UsageError(f"--max-cost cannot hold, because {catalog.no_price(call.paths, spec)}")
 
 
-def _refuse_typos(words: Sequence[str]) -> None:
+def _refuse_typos(words: Sequence[str], prompt: str) -> None:
     """A mistyped command must not set an agent to work."""
     if words and sys.argv[1] == words[0] and words[0].isalpha():
         import difflib
 
         if close := difflib.get_close_matches(words[0], COMMANDS, 1, 0.8):
             raise UsageError(f"there is no command {words[0]!r}: did you mean `clined {close[0]}`?")
-        if sys.argv[2:] in ([], ["--json"]) and words[0].isascii() and not stdin.is_piped():
+        if sys.argv[2:] in ([], ["--json"]) and words[0].isascii() and prompt == words[0]:
             raise UsageError(
                 f"there is no command {words[0]!r}: as a prompt, write `clined -- {words[0]}`"
             )

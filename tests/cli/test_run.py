@@ -239,6 +239,7 @@ def test_a_run_outlives_its_terminal(shared, number):
         (["--id", "zzzzzz", "do it"], {}, ["zzzzzz", "clined history"]),
         (["attach", "zzzzzz"], {}, ["zzzzzz", "clined history"]),
         (["histroy"], {}, ["did you mean `clined history`"]),
+        (["status"], {}, ["no command 'status'", "clined -- status"]),
         (["--json"], {}, ["no prompt", "--help"]),
         (["--zen", "--backend", "local", "do it"], {}, ["needs a hub"]),
     ],
