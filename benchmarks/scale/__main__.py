@@ -6,7 +6,7 @@ Run it as `python -m benchmarks.scale [MEASURE...]`. Stores are made once, and k
 import argparse
 from pathlib import Path
 
-from . import files, history, load
+from . import files, history, interfaces, load
 
 MEASURES = {
     measure.__name__: measure
@@ -19,6 +19,8 @@ MEASURES = {
         load.schedules,
         files.file,
         files.repository,
+        interfaces.clients,
+        interfaces.team,
     )
 }
 
