@@ -84,7 +84,7 @@ def test_metrics_and_ps_count_a_session_and_its_tools(world):
             samples = [line for line in reply.read().decode().splitlines() if line[0] != "#"]
         return {name: float(value) for name, value in map(str.split, samples)}
 
-    hog = f"ballast=$(printf %40000000s); {GATE}"
+    hog = f"ballast=$(printf %90000000s); {GATE}"
     session = world.zen(*world.scripted(shell("false"), shell(hog), say("Done.")), "Work.")
     until(lambda: world.words("marks"))
     [row] = world.json("ps")
