@@ -15,8 +15,7 @@ from msgspec import Struct, structs
 
 from clined.agent.guards import sandbox
 from clined.cli.config import tables
-from clined.core.errors import ClinedError
-from clined.core.messages import Json
+from clined.core.errors import ClinedError, MissingKeyError
 from clined.core.providers import DEFAULT_PROVIDER, provider_info
 from clined.core.spec import Secrets
 from clined.host import cgroups, discovery, settings
@@ -40,7 +39,7 @@ class Finding(Struct, frozen=True):
 
 
 def _settings(paths: Paths) -> Finding:
-    for name, given in tables.read(paths.config).unwrap().items():
+    for name, given in tables.written(paths.config).items():
         tables.checked(name, given, paths.config)
     return Finding("ok", str(paths.config) if paths.config.exists() else "the defaults")
 
@@ -127,12 +126,16 @@ def _port(paths: Paths) -> Finding:
 
 
 def _key(paths: Paths) -> Finding:
-    named = settings.read_table(paths, "run", Json).get("provider")
+    named = settings.run_defaults(paths).get("provider")
     provider = named or settings.read_providers(paths).last_used_provider or DEFAULT_PROVIDER
     if not provider_info(provider).needs_key:
         return Finding("ok", f"{provider} needs none")
     spec = resolve_spec(paths, {"cwd": "/"}, os.environ)
-    resolve_secrets(paths, spec, Secrets(environment=dict(os.environ)))
+    try:
+        resolve_secrets(paths, spec, Secrets(environment=dict(os.environ)))
+    except MissingKeyError as error:
+        cause, _, cure = str(error).partition(": ")
+        return Finding("problem", cause, cure)
     try:
         resolve_secrets(paths, spec, Secrets())
     except ClinedError:

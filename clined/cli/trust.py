@@ -17,8 +17,7 @@ from clined.sdk.text import one_line
 
 def default_places(call: Invocation, folder: str, options: Json | None = None) -> Places:
     """The places of a new run in `folder`."""
-    defaults = settings.read_table(call.paths, "run", Json)
-    spec = RunSpec().amended(defaults, f"{call.paths.config}, [run]")
+    spec = RunSpec().amended(settings.run_defaults(call.paths))
     where = dict.fromkeys(("cwd", "workspace"), directory(folder, None))
     where |= {"hooks_dir": chosen} if (chosen := os.environ.get("CLINE_HOOKS_DIR")) else {}
     return Places(call.paths, spec.amended(where | (options or {})), os.environ)

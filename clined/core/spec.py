@@ -9,6 +9,7 @@ from clined.core.errors import ConfigError
 from clined.core.messages import Json
 
 Mode = Literal["act", "plan", "yolo"]
+Customisation = Literal["rules", "skills", "plugins"]
 Count = Annotated[int, Meta(ge=1)]
 Amount = Annotated[float, Meta(gt=0, le=1e9)]
 
@@ -69,7 +70,7 @@ class RunSpec(Struct, frozen=True, kw_only=True):
     fetch_private: bool = False
     checkpoints: bool = True
 
-    extensions: tuple[Literal["rules", "skills", "plugins"], ...] = ("rules", "skills", "plugins")
+    extensions: tuple[Customisation, ...] = ("rules", "skills", "plugins")
     hooks_dir: str | None = None
     plugin_paths: tuple[str, ...] = ()
     workspace_code: bool = True  # the repository's hooks, plugins and MCP servers, if trusted

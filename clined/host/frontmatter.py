@@ -8,13 +8,13 @@ import msgspec
 
 from clined.core.errors import ConfigError
 from clined.core.messages import Json
+from clined.host import spelling
 from clined.host.settings import read_text
 
 T = TypeVar("T")
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^---[ \t]*$", re.M)
-_FIELD = re.compile(r"`\$\.([^.\[`]+)|unknown field `(.+?)`")
 
 
 def read(path: Path, shape: type[T]) -> tuple[T, str]:
@@ -23,7 +23,7 @@ def read(path: Path, shape: type[T]) -> tuple[T, str]:
 
 
 def parse(text: str, shape: type[T], source: object) -> tuple[T, str]:
-    """Keys match the fields of `shape` in any letter case. Dates stay the text they were written
+    """Names and fixed choices match in any letter case. Dates stay the text they were written
     as, and a key without a value counts as left out."""
     fields: Json = {}
     head, first_line = "", 1
@@ -35,14 +35,11 @@ def parse(text: str, shape: type[T], source: object) -> tuple[T, str]:
             )
         head, text = text[opening.end() : closing.start()], text[closing.end() :]
         fields = load(head, source, first_line)
-    names = {name.lower(): name for name in getattr(shape, "__struct_encode_fields__", ())}
-    fields = {names.get(key.lower(), key): v for key, v in fields.items() if v is not None}
+    fields = spelling.respelled({k: v for k, v in fields.items() if v is not None}, shape)
     try:
         return msgspec.convert(fields, shape, strict=False), text.strip()
     except msgspec.ValidationError as error:
-        field = _FIELD.search(str(error))
-        key = field and re.search(rf"^{re.escape(field[1] or field[2])}\s*:", head, re.M | re.I)
-        line = first_line + head.count("\n", 0, key.start()) if key else 1
+        line = spelling.line_of(error, "\n" * (first_line - 1) + head) or 1
         raise ConfigError(f"{source}, line {line}: {error}") from None
 
 

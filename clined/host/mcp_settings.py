@@ -15,7 +15,8 @@ from clined.core.spec import Amount, RunSpec
 from clined.host.editing import exclusively
 from clined.host.paths import Paths
 from clined.host.places import Places
-from clined.host.settings import parsed, read_json, write_json
+from clined.host.settings import parsed, read_json, read_text, write_json
+from clined.host.spelling import with_keys
 
 TRANSPORTS = {
     "stdio": "stdio",
@@ -76,13 +77,13 @@ def servers(places: Places, report: Callable[[str], None]) -> dict[str, Listed]:
     found = {}
     for path in filter(Path.is_file, places.all("mcp")):
         try:
-            entries = _document(path)["mcpServers"]
+            entries, text = _document(path)["mcpServers"], read_text(path)
         except ConfigError as error:
             report(f"{error}. Its MCP servers are left out.")
             continue
         for name, entry in entries.items():
             try:
-                found[name] = Listed(parse(entry, f"{path}, server {name}"), path)
+                found[name] = Listed(parse(entry, f"{path}, server {name}", text, name), path)
             except ConfigError as error:
                 report(f"{error}. The server is left out.")
     return found
@@ -93,9 +94,11 @@ def usual(paths: Paths) -> dict[str, Listed]:
     return servers(Places(paths, RunSpec(workspace_code=False), {}), lambda problem: None)
 
 
-def parse(entry: Any, source: str) -> Server:
+def parse(entry: Any, source: str, text: str = "", *outer: str) -> Server:
     """Either shape: the transport's fields on the entry itself, or under `transport`."""
-    fields = _spelled(parsed(entry, Json, source), Server, "transport", "transportType")
+    fields = _spelled(
+        parsed(entry, Json, source, text, *outer), Server, "transport", "transportType"
+    )
     nested = fields.get("transport")
     fields |= _spelled(nested, Server) if isinstance(nested, dict) else {}
     kind = fields.get("type") or fields.get("transportType") or (isinstance(nested, str) and nested)
@@ -103,7 +106,7 @@ def parse(entry: Any, source: str) -> Server:
         raise ConfigError(f"{source}: the type {kind!r} is not stdio, streamableHttp or sse")
     if isinstance(env := fields.get("env"), dict):  # ports and switches are often not quoted
         fields["env"] = {k: v if isinstance(v, str) else str(v).lower() for k, v in env.items()}
-    server = parsed(fields, Server, source)
+    server = parsed(fields, Server, source, text, *outer)
     kind = TRANSPORTS[str(kind).lower()] if kind else "" if server.url else "stdio"
     if kind == "stdio" and not server.command:
         raise ConfigError(f"{source}: it has no `command`")
@@ -121,8 +124,8 @@ def _is_address(url: str) -> bool:
 
 def _spelled(fields: Json, shape: type[Struct], *more: str) -> Json:
     """`fields` with the keys of `shape` in their right letter case, and without nulls."""
-    names = {name.lower(): name for name in (*shape.__struct_encode_fields__, *more)}
-    return {names.get(key.lower(), key): v for key, v in fields.items() if v is not None}
+    given = {key: value for key, value in fields.items() if value is not None}
+    return with_keys(given, (*shape.__struct_encode_fields__, *more))
 
 
 def _document(path: Path) -> Json:

@@ -32,8 +32,9 @@ def with_policy(
         given.append(parse_policy(text, VARIABLE))
     if not given:
         return spec
-    table = settings.read_table(paths, "run", Json).get(_FIELD, {})
-    standing = settings.parsed(table, CommandPolicy, f"{paths.config}, [run.{_FIELD}]").deny
+    standing = (
+        settings.read_table(paths, "run", RunSpec).command_permissions or CommandPolicy()
+    ).deny
     policy, *others = {_denying(policy, standing) for policy in given}
     if others:
         raise ConfigError(f"{VARIABLE} and --command-permissions differ: give only one")

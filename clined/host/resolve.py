@@ -22,8 +22,8 @@ def resolve_spec(
 ) -> RunSpec:
     """`options` over `base`, a session's spec; a new session starts from clined.toml."""
     if base is None:
-        defaults = settings.read_table(paths, "run", Json)
-        base = structs.replace(RunSpec().amended(defaults, f"{paths.config}, [run]"), provider="")
+        defaults = settings.run_defaults(paths)
+        base = structs.replace(RunSpec().amended(defaults), provider="")
         if "provider" not in options and "/" not in str(options.get("model", "")):
             options = {key: defaults[key] for key in _MODEL_KEYS if key in defaults} | options
     spec = _with_model(paths, base, options, environment or {})

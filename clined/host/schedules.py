@@ -93,7 +93,7 @@ def _spec(
     if workspace != old.spec.workspace or "cwd" in options:
         options["cwd"] = os.path.normpath(os.path.join(workspace, str(options.get("cwd") or "")))
     if not old.created_at:
-        options.setdefault("mode", settings.read_table(paths, "run", Json).get("mode", "yolo"))
+        options.setdefault("mode", settings.run_defaults(paths).get("mode", "yolo"))
     spec = resolve_spec(paths, options, environment, old.spec if old.created_at else None)
     if spec.worktree:
         in_worktree(spec, paths, old.schedule_id)  # refuses a folder that can have none

@@ -9,6 +9,8 @@ from msgspec import Struct
 from clined.core.errors import ConfigError
 from clined.core.ids import iso, now_ms
 from clined.core.messages import Json
+from clined.core.spec import RunSpec
+from clined.host import spelling
 from clined.host.paths import Paths
 from clined.store.files import write_private
 
@@ -66,11 +68,13 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
 
 
-def parsed(value: Any, shape: type[T], source: object) -> T:
+def parsed(value: Any, shape: type[T], source: object, text: str = "", *outer: str) -> T:
+    """`value` is the part of `text` that lies under the keys `outer`."""
     try:
-        return msgspec.convert(value, shape)
+        return msgspec.convert(spelling.respelled(value, shape), shape)
     except msgspec.ValidationError as error:
-        raise ConfigError(f"{source}: {error}") from None
+        line = spelling.line_of(error, text, *outer)
+        raise ConfigError(f"{source}{f', line {line}' if line else ''}: {error}") from None
 
 
 def read_json(path: Path, shape: type[T], default: str = "{}") -> T:
@@ -78,7 +82,7 @@ def read_json(path: Path, shape: type[T], default: str = "{}") -> T:
 
     text = read_text(path)
     try:
-        return parsed(json.loads(text if text.strip() else default), shape, path)
+        return parsed(json.loads(text if text.strip() else default), shape, path, text)
     except json.JSONDecodeError as error:
         raise ConfigError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
 
@@ -95,7 +99,9 @@ def read_providers(paths: Paths) -> Providers:
 def save_provider(paths: Paths, provider: str, changes: Json) -> None:
     """Change one provider's settings and make it the default, keeping all else in the file."""
     read_providers(paths)  # refuses a file of another shape before anything is written
-    document: Json = {"version": 1} | read_json(paths.providers, Json)
+    document: Json = {"version": 1} | spelling.respelled(
+        read_json(paths.providers, Json), Providers
+    )
     entry = document.setdefault("providers", {}).setdefault(provider, {"tokenSource": "manual"})
     entry["settings"] = entry.get("settings", {}) | {"provider": provider} | changes
     entry["updatedAt"] = iso(now_ms())
@@ -104,18 +110,39 @@ def save_provider(paths: Paths, provider: str, changes: Json) -> None:
 
 def read_table(paths: Paths, name: str, shape: type[T]) -> T:
     """One table of clined.toml. Each feature owns the shape of its table."""
-    document: Json = {}
-    if text := read_text(paths.config):
-        import tomllib
+    text = read_text(paths.config)
+    table = _tables(paths.config, text).get(name, {})
+    return parsed(table, shape, f"{paths.config}, [{name}]", text, name)
 
-        try:
-            document = tomllib.loads(text)
-        except tomllib.TOMLDecodeError as error:
-            raise ConfigError(f"{paths.config}: {error}") from None
-    for key, value in document.items():  # ignoring either would drop a limit without a word
-        if key != key.lower() or not isinstance(value, dict):
+
+def run_defaults(paths: Paths) -> Json:
+    """The run options that clined.toml sets, checked."""
+    if given := read_table(paths, "run", Json):
+        read_table(paths, "run", RunSpec)
+        given = spelling.respelled(given, RunSpec)
+        RunSpec().amended(given, f"{paths.config}, [run]")
+    return given
+
+
+def _tables(path: Path, text: str) -> Json:
+    if not text:
+        return {}
+    import tomllib
+
+    try:
+        return by_table(path, tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def by_table(path: Path, document: Json) -> Json:
+    """`document` with its tables' names in lower case. Ignoring a key could drop a limit."""
+    tables: Json = {}
+    for key, value in document.items():
+        if not isinstance(value, dict):
             raise ConfigError(
-                f"{paths.config}: `{key}` is out of place: settings go under a table whose name "
-                "is in lower case, such as [run]"
+                f"{path}: `{key}` is out of place: settings go under a table, such as [run]"
             )
-    return parsed(document.get(name, {}), shape, f"{paths.config}, [{name}]")
+        if tables.setdefault(key.lower(), value) is not value:
+            raise ConfigError(f"{path} has [{key.lower()}] in two spellings: make them one table")
+    return tables

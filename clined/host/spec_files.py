@@ -8,12 +8,14 @@ import msgspec
 from msgspec import Struct, structs
 
 from clined.core.errors import ConfigError, UsageError
-from clined.core.events.schedule import Schedule
+from clined.core.events.schedule import Overlap, Schedule
 from clined.core.messages import Json
+from clined.core.spec import Customisation, Mode, RunSpec
 from clined.core.triggers import fingerprint
-from clined.host import frontmatter, settings
+from clined.host import frontmatter, settings, spelling
 from clined.host.paths import Paths
 from clined.host.schedules import amended
+from clined.protocol.schedules import ModelSelection
 
 MAX_BYTES = 1 << 20
 
@@ -36,7 +38,7 @@ class _Head(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=Tr
     debounce_seconds: float | None = None
     dedupe_window_seconds: float | None = None
     cooldown_seconds: float | None = None
-    overlap: str | None = None
+    overlap: Overlap | None = None
     max_parallel: int | None = None
     catch_up_seconds: float | None = None
     pause_after: int | None = None
@@ -44,13 +46,13 @@ class _Head(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=Tr
     notify: list[str] | None = None
     tags: list[str] | None = None
     metadata: Json | None = None
-    mode: str | None = None
+    mode: Mode | None = None
     system_prompt: str | None = None
-    model_selection: Json | None = None
+    model_selection: ModelSelection | None = None
     max_iterations: int | None = None
     timeout_seconds: float | None = None
     tools: list[str] | str | None = None
-    extensions: list[str] | None = None
+    extensions: list[Customisation] | None = None
     notes_directory: str | None = None
     options: Json = {}
     source: Any = None  # Cline's, with no effect here
@@ -98,7 +100,7 @@ def _fields(head: _Head, body: str, path: Path, changed: int) -> Json:
     for suffix, key in _KEY_OF_KIND.items():
         if bool(getattr(head, key)) != (kind == suffix):
             raise ConfigError(f"`{key}` must be in files named *{suffix}.md, and in no others")
-    prompt, options = body or head.prompt, head.options
+    prompt, options = body or head.prompt, spelling.respelled(head.options, RunSpec)
     if prompt and (notes := head.notes_directory):
         prompt += f"\n\nNotes from earlier runs are in {notes}. Read them, and leave yours there."
     if head.tools is not None:

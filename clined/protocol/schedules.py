@@ -62,13 +62,13 @@ def stats(progress: Progress) -> Json:
     return totals | ({"lastFailure": progress.last_failure} if progress.last_failure else {})
 
 
-class _Selection(msgspec.Struct, rename="camel"):
+class ModelSelection(msgspec.Struct, rename="camel"):
     provider_id: str | None = None
     model_id: str | None = None
 
 
 class _Nested(msgspec.Struct, rename="camel"):
-    model_selection: _Selection | None = None
+    model_selection: ModelSelection | None = None
     metadata: Json | None = None
     runtime_options: Json | None = None
     options: Json | None = None
@@ -92,7 +92,7 @@ def changes(fields: Json) -> tuple[Json, Json]:
     options = runtime.run_options() | {"can_wait": True} if nested.runtime_options else {}
     options |= nested.options or {}
     options |= {option: fields[name] for name, option in _AS_OPTION.items() if name in fields}
-    selection = nested.model_selection or _Selection()
+    selection = nested.model_selection or ModelSelection()
     model: dict[str, Any] = {
         "provider": selection.provider_id or fields.get("provider"),
         "model": selection.model_id or fields.get("model"),

@@ -8,7 +8,7 @@ import clined
 from clined.cli.config import KINDS, inventory, tables
 from clined.core.errors import UsageError
 from tests.support.files import SAVINGS, mock_server, servers, write
-from tests.support.model import KEY
+from tests.support.model import KEY, say
 
 FILE = "# Mine\n[run]\nretries = 5  # and why\n"
 
@@ -92,7 +92,7 @@ def test_an_unknown_table_is_reported_and_can_be_removed(world):
     assert world.run("config", "get", "run.retries").stdout == "5\n"
 
 
-@pytest.mark.parametrize("text", ["[Run]\nmax_cost = 1", "max_cost = 1"])
+@pytest.mark.parametrize("text", ["[Run]\nmax_cost = 1\n[run]", "max_cost = 1"])
 def test_a_run_does_not_go_without_a_limit_that_is_out_of_place(world, text):
     world.write_settings("clined.toml", text)
     assert "[run]" in world.run("--backend", "local", "go", status=2).stderr
@@ -108,3 +108,21 @@ def test_listing_runs_no_code(world):
     assert world.json("config", "agents")[0]["path"].endswith("critic.yml")
     assert "read_files" in world.run("config", "tools").stdout
     assert not (world.workspace / "gate").exists()
+
+
+def test_names_and_choices_in_another_letter_case_count_and_can_be_edited(world):
+    clean = '[run]\nmode = "plan"\nmax_turns = 7\n[run.command_permissions]\ndeny = ["rm *"]\n'
+    world.write_settings("clined.toml", clean)
+    expected = world.json("config")
+    world.write_settings("clined.toml", clean.upper().replace("RM", "rm"))
+    assert world.json("config") == expected
+
+    world.run("config", "set", "run.max_turns", "8")
+    world.run("config", "set", "Run.Retries", "1")
+    world.run("config", "unset", "run.command_permissions")
+    assert world.paths.config.read_text().split() == [
+        *("[RUN]", "MODE", "=", '"PLAN"', "MAX_TURNS", "=", "8", "retries", "=", "1")
+    ]
+    session = world.json(*world.scripted(say("done")), "--backend", "local", "do it")["sessionId"]
+    [created] = world.events(session, "session.created")
+    assert (created.spec.mode, created.spec.max_turns, created.spec.retries) == ("plan", 8, 1)

@@ -32,7 +32,7 @@ class Setting(NamedTuple):
 
 
 def survey(paths: Paths, report: Report) -> list[Setting]:
-    document = tables.read(paths.config).unwrap()
+    document = tables.written(paths.config)
     found: dict[str, Setting] = {}
     for name in tables.TABLES | document:
         given = document.get(name, {})

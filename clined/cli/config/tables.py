@@ -21,7 +21,7 @@ from clined.core.limits import parse_memory
 from clined.core.messages import Json
 from clined.core.providers import provider_info
 from clined.core.spec import RunSpec
-from clined.host import settings
+from clined.host import settings, spelling
 from clined.host.budget import Budget
 from clined.host.editing import exclusively
 from clined.host.mcp_settings import McpSettings
@@ -74,6 +74,19 @@ def read(path: Path) -> tomlkit.TOMLDocument:
         raise ConfigError(f"{path}: {error}") from None
 
 
+def written(path: Path, document: tomlkit.TOMLDocument | None = None) -> Json:
+    """What the file says, or would as `document`, with every name spelled as clined does."""
+    return _respelled(
+        settings.by_table(path, (read(path) if document is None else document).unwrap())
+    )
+
+
+def _respelled(tables: Json) -> Json:
+    return {
+        name: spelling.respelled(given, TABLES.get(name, Any)) for name, given in tables.items()
+    }
+
+
 def checked(name: str, given: Any, path: Path) -> Json:
     """A table with its defaults filled in. Raises `ConfigError` for anything it cannot hold."""
     if name not in TABLES:
@@ -104,20 +117,19 @@ def assign(path: Path, key: Key, text: str) -> None:
     """`text` is a TOML value or, where that does not fit, a string without its quotes."""
     with exclusively(path):
         document, refusals = read(path), []
+        key = _as_written(document, key)
         for value in _readings(text):
             _parent(document, key, create=True)[key[-1]] = value
-            try:
-                checked(key[0], document.unwrap()[key[0]], path)
-            except ConfigError as error:
-                refusals.append(error)
-            else:
+            if not (problem := _problem(document, key[0], path)):
                 return _write(path, document)
+            refusals.append(problem)
         raise refusals[0]
 
 
 def remove(path: Path, key: Key) -> None:
     with exclusively(path):
         document = read(path)
+        key = _as_written(document, key)
         if key[-1] not in (table := _parent(document, key, create=False)):
             raise UsageError(f"{dotted(key)} is not set in {path}")
         problem = _problem(document, key[0], path)
@@ -129,10 +141,31 @@ def remove(path: Path, key: Key) -> None:
 
 def _problem(document: tomlkit.TOMLDocument, name: str, path: Path) -> ConfigError | None:
     try:
-        checked(name, document.unwrap().get(name, {}), path)
+        checked(name.lower(), written(path, document).get(name.lower(), {}), path)
     except ConfigError as error:
         return error
     return None
+
+
+def _as_written(document: tomlkit.TOMLDocument, key: Key) -> Key:
+    """`key` in the file's own spelling, as far as the file has it."""
+    wanted = _proper(key)
+    there = (found for found, _ in leaves(document.unwrap(), ()) if found)
+    shared = (
+        found[:length]
+        for found in there
+        for length in range(1, len(found) + 1)
+        if _proper(found[:length]) == wanted[:length]
+    )
+    known = max(shared, key=len, default=())
+    return known + wanted[len(known) :]
+
+
+def _proper(key: Key) -> Key:
+    nested: Any = None
+    for name in reversed((key[0].lower(), *key[1:])):
+        nested = {name: nested}
+    return next(leaves(_respelled(nested), ()))[0]
 
 
 def _readings(text: str) -> list[Any]:

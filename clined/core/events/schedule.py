@@ -11,6 +11,7 @@ from clined.core.spec import RunSpec
 
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 Status = Literal["pending", "running", "success", "failed", "aborted", "skipped"]
+Overlap = Literal["skip", "queue", "allow"]
 Cause = Literal["slot", "manual", "event"]
 
 
@@ -35,7 +36,7 @@ class Schedule(Struct, frozen=True, kw_only=True, rename="camel"):
     dedupe_window_seconds: Seconds = 0
     cooldown_seconds: Seconds = 0
 
-    overlap: Literal["skip", "queue", "allow"] = "skip"
+    overlap: Overlap = "skip"
     max_parallel: Annotated[int, Meta(ge=1, le=100)] = 1
     catch_up_seconds: Seconds = 24 * 3600
     pause_after: Annotated[int, Meta(ge=0)] = 5
