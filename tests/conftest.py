@@ -1,4 +1,5 @@
 import contextlib
+import signal
 import subprocess
 
 import pytest
@@ -16,6 +17,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Under `nohup` or `&`, every child would ignore these too. A handler is not inherited.
+for ignored in (signal.SIGHUP, signal.SIGINT):
+    if signal.getsignal(ignored) == signal.SIG_IGN:
+        signal.signal(ignored, lambda number, frame: None)
 
 
 @pytest.fixture
