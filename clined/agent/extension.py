@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from clined.agent.journal import Journal
-from clined.agent.masking import Masker, known_secrets
 from clined.core.events.run import Ending, Noticed, ToolFinished, ToolStreamed
+from clined.core.masking import Masker, known_secrets
 from clined.core.messages import Image, Json, ToolUse
 from clined.core.spec import RunSpec, Secrets
 from clined.host import environment

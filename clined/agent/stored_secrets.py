@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from clined.agent.masking import known_secrets
 from clined.core.errors import ConfigError
+from clined.core.masking import known_secrets
 from clined.core.messages import Json
 from clined.core.spec import Secrets
 from clined.host import settings

@@ -51,9 +51,9 @@ def slack(call: Invocation, bot_token: str | None, app_token: str | None, **flag
 
 
 def _serve(call: Invocation, service: Service, given: dict[str, str | None], flags: Json) -> None:
-    from clined.agent.masking import Masker
     from clined.connectors.bridge import Bridge
     from clined.connectors.desk import Runs
+    from clined.core.masking import Masker
     from clined.core.spec import Secrets
     from clined.host.resolve import resolve_secrets, resolve_spec
 

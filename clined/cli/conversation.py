@@ -45,6 +45,11 @@ class Conversation:
     def refresh(self) -> None:
         self.overview = self._look(self._options)
 
+    def earlier_prompts(self) -> list[str]:
+        """They come from the log, so erasing a session leaves no copy of them."""
+        reply = self.client.call("prompt.recent", sessionId=self.id if self.exists else None)
+        return list(reply["prompts"])
+
     def send(self, text: str, *, steer: bool = False, **fields: Any) -> None:
         """With `steer` it joins the open run, if there is one. `fields` are `run.enqueue`'s."""
         self.refresh()

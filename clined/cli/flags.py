@@ -141,4 +141,6 @@ def directory(path: str, flag: str | None = "-c") -> str:
     if not os.path.isdir(path := os.path.expanduser(path)) or not os.stat(path).st_nlink:
         other = f"pass another with {flag}" if flag else "name another"
         raise UsageError(f"there is no directory {path!r}: create it, or {other}")
-    return os.path.realpath(path)
+    if environment.as_text(real := os.path.realpath(path)) != real:
+        raise UsageError(f"the name of {environment.as_text(real)} is not UTF-8: rename it")
+    return real

@@ -106,6 +106,9 @@ def _run(arguments: list[str]) -> int:
     if arguments in (["--version"], ["-V"], ["version"]):
         print(__version__)
         return 0
+    if sorted(arguments) == ["--json", "version"]:
+        print(f'{{"version":"{__version__}"}}')
+        return 0
 
     import click
 
@@ -142,8 +145,6 @@ def _run(arguments: list[str]) -> int:
 def _split(arguments: list[str]) -> tuple[str, list[str]]:
     """The command's name, which is empty for a prompt, and its arguments."""
     match arguments:
-        case ["version", "--json"]:
-            arguments = ["--version"]
         case ["help", *topic] if len(topic) < 3 and (not topic or topic[0] in COMMANDS):
             arguments = [*topic, "--help"]
     position = 0

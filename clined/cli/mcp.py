@@ -101,8 +101,8 @@ mcp.add_command(remove, "uninstall")
 
 
 def _masked(server: Server, text: str) -> str:
-    from clined.agent.masking import MASK
     from clined.agent.mcp.secrets import secrets_of
+    from clined.core.masking import MASK
 
     for secret in sorted(secrets_of(server), key=len, reverse=True):
         text = text.replace(secret, MASK)

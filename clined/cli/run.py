@@ -204,8 +204,6 @@ def foreground(
         threading.Thread(target=_pass_on_input, args=(client, session_id), daemon=True).start()
     watch = RunWatch(client, session_id, run_id, accepted["sinceSequence"])
     status = follow(watch, view)
-    if not watch.ended:
-        complain("the prompt was withdrawn before its turn came")
     return 128 + caught[0] if caught else status
 
 

@@ -41,7 +41,7 @@ def backup(call: Invocation, path: str, keep: int | None) -> None:
     _require_log(call.paths)
     target = Path(path).expanduser().resolve()
     into_folder = keep or path.endswith("/") or target.is_dir()
-    if into_folder and target.exists() and not target.is_dir():
+    if into_folder and not target.is_dir() and (target.exists() or path.endswith(".db")):
         raise UsageError(f"{target} is not a folder: name one, or leave out --keep")
     with contextlib.closing(Log(call.paths.log)) as log, showing_progress() as progress:
         if into_folder:

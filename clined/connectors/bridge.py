@@ -16,7 +16,6 @@ from collections.abc import Callable, Collection
 
 from msgspec import structs
 
-from clined.agent.masking import Masker
 from clined.connectors.adapter import Adapter, Incoming, Report, patiently
 from clined.connectors.desk import Desk, Runs, command_in
 from clined.connectors.relay import Relay
@@ -24,6 +23,7 @@ from clined.connectors.schedules import Schedules
 from clined.connectors.sender import Sender
 from clined.connectors.state import State
 from clined.core.errors import ChatError, ClinedError
+from clined.core.masking import Masker
 from clined.host.paths import Paths
 from clined.sdk.client import Client
 

@@ -13,6 +13,7 @@ MAX_REPEATS = 5
 MAX_DEATHS = 3
 STALE_AFTER_MS = 24 * 3600 * 1000
 
+WITHDRAWN = "The prompt was withdrawn before its turn came."
 EXIT_STATUS: dict[ev.Reason, int] = {
     "completed": 0,
     "unverified": 1,

@@ -1,4 +1,4 @@
-"""Keeps known secrets out of what tools return, and so out of the log and the model."""
+"""Keeps known secrets out of the log and away from the model."""
 
 import re
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ _SECRET_NAME = re.compile(
 )
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _SHORTEST = 8  # masking shorter values would mangle ordinary output
+_SHORTEST_KEY = 16  # a local server's may be any word
 
 
 def known_secrets(secrets: Secrets) -> set[str]:
@@ -21,6 +22,12 @@ def known_secrets(secrets: Secrets) -> set[str]:
             values.add(value.removeprefix("Bearer "))
         values.update(_URL_PASSWORD.findall(value))
     return values
+
+
+def without_key(prompt: str, secrets: Secrets) -> str:
+    """No task needs its run's key. Any other value may be there on purpose, and so stays."""
+    key = secrets.api_key or ""
+    return prompt.replace(key, MASK) if len(key) >= _SHORTEST_KEY else prompt
 
 
 class Masker:

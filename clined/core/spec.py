@@ -123,6 +123,7 @@ class Secrets(Struct, frozen=True, omit_defaults=True):
     api_key: str | None = None
     headers: dict[str, str] = {}
     environment: dict[str, str] | None = None
+    mcp_servers: Json = {}  # an editor's, as entries of a settings file; these hold tokens
 
     def __repr__(self) -> str:
         return "Secrets(...)"

@@ -86,4 +86,4 @@ def resolve_secrets(paths: Paths, spec: RunSpec, given: Secrets) -> Secrets:
         )
     if key and not (key.isascii() and key.isprintable()):
         raise ConfigError(f"the API key for {spec.provider} has characters that no key has")
-    return Secrets(key, own.headers | given.headers, given.environment)
+    return structs.replace(given, api_key=key, headers=own.headers | given.headers)

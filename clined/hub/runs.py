@@ -15,6 +15,7 @@ from clined.core.events.session import (
     SessionErased,
 )
 from clined.core.ids import now_ms
+from clined.core.masking import without_key
 from clined.core.session import Session
 from clined.core.spec import RunSpec, Secrets
 from clined.host import trust
@@ -62,9 +63,18 @@ class Runs:
         """Queue a prompt. Without `secrets` it runs with the session's, or the settings'."""
         if secrets:
             self._hub.vault.put(session.id, prompt.run_id, secrets)
+            prompt = structs.replace(prompt, text=without_key(prompt.text, secrets))
+            if prompt.delivery == "steer" and session.run:
+                prompt = structs.replace(
+                    prompt, text=self.cleaned(session, session.run.id, prompt.text)
+                )
         if prompt.spec == session.spec:
             prompt = structs.replace(prompt, spec=None)
         self._hub.sessions.record(session.id, prompt)
+
+    def cleaned(self, session: Session, run_id: str, text: str) -> str:
+        """`text` as it may be added to a run that has been accepted."""
+        return without_key(text, self._hub.vault.get(session.id, run_id) or Secrets())
 
     def secrets_for(self, session: Session, run_id: str, spec: RunSpec) -> Secrets:
         kept = self._hub.vault.get(session.id, run_id)
@@ -75,9 +85,8 @@ class Runs:
         if (spec.provider, spec.base_url) != (session.spec.provider, session.spec.base_url):
             shared = Secrets(environment=shared.environment)  # its key is for another service
         environment = shared.environment if given.environment is None else given.environment
-        merged = Secrets(
-            given.api_key or shared.api_key, shared.headers | given.headers, environment
-        )
+        key, headers = given.api_key or shared.api_key, shared.headers | given.headers
+        merged = structs.replace(given, api_key=key, headers=headers, environment=environment)
         return resolve_secrets(self._hub.paths, spec, merged)
 
     def outcome(self, session_id: str, run_id: str) -> asyncio.Future[Record]:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
+from clined.core.endings import WITHDRAWN
 from clined.core.errors import ClinedError, SessionNotFoundError, UsageError
 from clined.core.events import Record
 from clined.core.events.run import ApprovalRequested, ApprovalResolved, RunEnded
@@ -92,7 +93,7 @@ class Follower:
             case PromptJoined():
                 self._joined.add((session_id, event.run_id))
             case PromptWithdrawn():
-                dropped = RunResult(event.run_id, "Withdrawn before it ran.", "aborted")
+                dropped = RunResult(event.run_id, WITHDRAWN, "aborted")
                 self._settle((session_id, event.run_id), dropped)
             case RunEnded():
                 joined = {key for key in self._joined if key[0] == session_id}

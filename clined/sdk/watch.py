@@ -1,5 +1,8 @@
 """Follows one session: its history, then the live stream, until its work is done."""
 
+from msgspec import structs
+
+from clined.core.endings import WITHDRAWN
 from clined.core.errors import SessionNotFoundError
 from clined.core.events import Record
 from clined.core.events import run as ev
@@ -89,6 +92,14 @@ class RunWatch(Watch):
         self._begun = False
         client.subscribe(session_id, since)
 
+    def next(self, timeout: float | None = None) -> Record | None:
+        """A prompt that is withdrawn is shown as a run that was aborted before its first turn."""
+        record = super().next(timeout)
+        if record and self.done and not self.ended:
+            self.ended = ev.RunEnded(self.run_id, "aborted", WITHDRAWN)
+            return structs.replace(record, event=self.ended)
+        return record
+
     def _advance(self, record: Record) -> bool:
         event = record.event
         mine = getattr(event, "run_id", None) == self.run_id
@@ -99,6 +110,6 @@ class RunWatch(Watch):
             self.done = True
         return (
             self._begun
-            or (mine and isinstance(event, PromptAccepted))
+            or (mine and isinstance(event, PromptAccepted | PromptWithdrawn))
             or isinstance(event, ev.ApprovalRequested)
         )

@@ -9,7 +9,7 @@ import time
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import apsw
 import msgspec
@@ -24,6 +24,8 @@ from clined.core.transcript import Transcript
 from clined.store.database import connect, transaction
 from clined.store.locks import LogLocks
 from clined.store.migrations import migrate
+
+E = TypeVar("E", bound=Event)
 
 STRIDE = 16  # an event's wire views take its sequence plus 0 to 15
 END = 2**63 - 1
@@ -155,6 +157,15 @@ class Log:
             " ORDER BY sequence DESC LIMIT 1"
         )
         return self._scalar(sql, stream, kind) or 0
+
+    def last_of(self, stream: str, kind: type[E], count: int, max_bytes: int) -> list[E]:
+        """The stream's last events of `kind` that are no larger than `max_bytes`, in order."""
+        sql = (
+            f"SELECT {COLUMNS} FROM events WHERE stream = ? AND kind = ? AND length(body) <= ?"
+            " ORDER BY sequence DESC LIMIT ?"
+        )
+        rows = self._all(sql, (stream, kind.__struct_config__.tag, max_bytes, count))
+        return [cast(E, record_from(row).event) for row in reversed(rows)]
 
     def before_last(self, stream: str, kinds: Sequence[str], count: int) -> int:
         """The sequence of the event of `kinds` that `count` more follow; 0 if there is none."""

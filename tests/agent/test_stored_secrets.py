@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from clined.agent.masking import Masker
+from clined.core.masking import Masker
 
 SECRET = "s3cret-0123456789"
 

@@ -4,7 +4,9 @@ import contextlib
 import functools
 import io
 import json
+import sys
 import threading
+from pathlib import Path
 
 import acp
 import pytest
@@ -35,8 +37,9 @@ class Editor:
         [chosen] = [option.option_id for option in options if option.kind == kind]
         return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(option_id=chosen))
 
-    async def new(self):
-        self.state = await self.agent.new_session(cwd=str(self.world.workspace), mcp_servers=[])
+    async def new(self, servers=()):
+        cwd = str(self.world.workspace)
+        self.state = await self.agent.new_session(cwd=cwd, mcp_servers=list(servers))
         self.id = self.state.session_id
 
     async def load(self, session_id):
@@ -201,3 +204,23 @@ def test_without_the_library_it_says_what_to_install(shared, tmp_path):
 def test_it_ends_when_no_editor_is_there(shared):
     assert "must be pipes" in shared.run("--acp", status=2).stderr
     assert shared.run("--acp", input="").stdout == ""
+
+
+@on_a_loop
+async def test_the_editors_mcp_servers_are_used_and_never_logged(shared):
+    shared.model.script = [call("sums__add", a=2, b=3), say("done")]
+    token = schema.EnvVariable(name="API_TOKEN", value="editor-held-token")
+    script = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
+    servers = [
+        schema.McpServerStdio(
+            name="sums", command=sys.executable, args=[script, "stdio"], env=[token]
+        ),
+        schema.HttpMcpServer(type="http", name="odd", url="nowhere", headers=[]),
+    ]
+    async with opened(shared, "--auto-approve", "true") as editor:
+        await editor.new(servers)
+        assert await editor.prompt("add them") == "end_turn"
+    [result] = shared.events(editor.id, "tool.finished")
+    assert result.output == "5"
+    assert "odd: its `url` must start" in shared.events(editor.id, "noticed")[0].text
+    assert token.value not in str(shared.events(editor.id))

@@ -25,7 +25,7 @@ def test_help_is_not_taken_for_a_prompt(world):
     assert {*COMMANDS} <= {line.split()[0] for line in overview.splitlines() if line}
     assert "Limits of a run:\n  -t, --timeout" in overview
     assert world.run("help", "hub", "stop").stdout.startswith("Usage: clined hub stop")
-    assert world.run("version", "--json").stdout == world.run("--version").stdout != ""
+    assert world.json("version") == {"version": world.run("--version").stdout.strip()}
 
 
 @pytest.mark.parametrize("flag", ["--max-cost", "--timeout", "--stall-timeout", "--cpus"])

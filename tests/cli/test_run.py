@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -267,3 +268,19 @@ def test_the_demo_fixes_its_test(shared):
         True,
     ]
     assert lines[-1]["finishReason"] == "completed"
+
+
+def test_the_key_in_a_prompt_reaches_neither_the_log_nor_the_model(shared):
+    shared.model.script = [shell("until [ -e go ]; do sleep 0.02; done"), say("done")]
+    session = shared.zen("review this", input=f"+ANTHROPIC_API_KEY={KEY}")
+    shared.run("send", session, "--steer", f"and {KEY}", env={"ANTHROPIC_API_KEY": None})
+    (shared.workspace / "go").touch()
+    shared.run("wait", session)
+    prompts = [event.text for event in shared.events(session, "prompt.accepted")]
+    assert prompts == ["review this\n\n+ANTHROPIC_API_KEY=[masked]", "and [masked]"]
+    assert KEY not in str(shared.events(session))
+
+
+def test_a_directory_whose_name_is_not_utf8_is_refused_as_such(shared):
+    (folder := shared.workspace / os.fsdecode(b"caf\xe9")).mkdir()
+    assert "is not UTF-8: rename it" in shared.run("do it", cwd=folder, status=2).stderr

@@ -94,10 +94,13 @@ def test_wait_sees_a_run_that_ends_while_it_attaches(world):
 def test_a_prompt_that_is_withdrawn_says_so(shared):
     session = shared.zen(*shared.scripted(held()), "do it")
     queued = shared.spawn("--id", session, "and then this")
-    until(lambda: len(shared.events(session, "prompt.accepted")) == 2)
+    scripted = shared.spawn("--id", session, "--json", "and this")
+    until(lambda: len(shared.events(session, "prompt.accepted")) == 3)
     shared.run("abort", session)
     assert "withdrawn" in queued.communicate(timeout=30)[1]
-    assert queued.returncode == 1
+    result = json.loads(scripted.communicate(timeout=30)[0].splitlines()[-1])
+    assert (result["type"], result["finishReason"]) == ("run_result", "aborted")
+    assert queued.returncode == scripted.returncode == 1
 
 
 def test_a_signal_before_the_prompt_is_stored_still_aborts_its_run(shared, monkeypatch):

@@ -79,6 +79,7 @@ def test_a_backup_under_load_restores_to_the_same_transcripts_on_an_empty_machin
     endless = world.scripted(*(shell(f"echo {n} >> fx") for n in range(900)), say("never"))
     busy = [world.zen(*endless, "work") for _ in range(2)]
     until(lambda: len(world.words("fx")) > 10)
+    assert "not a folder" in world.run("backup", tmp_path / "a.db", "--keep", 3, status=2).stderr
     made = world.json("backup", tmp_path / "backups", "--keep", 3)
     assert world.json("verify")["ok"]
     world.run("rebuild")

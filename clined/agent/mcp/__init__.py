@@ -14,7 +14,7 @@ from clined.agent.extension import Context, Extension, Invocation, Outcome, Tool
 from clined.agent.guards import sandbox
 from clined.agent.mcp import shapes
 from clined.agent.mcp.secrets import secrets_of
-from clined.core.errors import ClinedError
+from clined.core.errors import ClinedError, ConfigError
 from clined.core.messages import Json
 from clined.host import mcp_settings, trust
 from clined.host.mcp_settings import Listed, McpSettings, Server
@@ -60,6 +60,12 @@ class Mcp(Extension):
         listed = mcp_settings.servers(context.places, context.notice)
         if listed:
             trust.require(context.places, ["mcp"])
+        for name, given in context.secrets.mcp_servers.items():
+            try:
+                server = mcp_settings.parse(given, f"the client's MCP server {name}")
+                listed.setdefault(name, Listed(server, context.places.mcp_settings))
+            except ConfigError as error:
+                context.notice(f"{error}. The server is left out.")
         wanted = {}
         for name, entry in listed.items():
             context.masker.add(secrets_of(entry.server))

@@ -5,7 +5,7 @@ Not every value is one: masking `production` or a folder's path would mangle wha
 
 import re
 
-from clined.agent.masking import known_secrets
+from clined.core.masking import known_secrets
 from clined.core.spec import Secrets
 from clined.host.mcp_settings import Server
 

@@ -5,7 +5,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from clined.agent.masking import Masker
+from clined.core.masking import Masker
 from clined.store.files import open_private
 
 EDGE_CHARS = 6000  # of the head, and of the tail

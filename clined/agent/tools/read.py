@@ -11,10 +11,10 @@ from msgspec import Meta, Struct
 
 from clined.agent.extension import Invocation, Outcome, Tool
 from clined.agent.guards.access import Access
-from clined.agent.masking import Masker
 from clined.agent.tools.answers import answer_each
 from clined.agent.tools.files import SAMPLE_BYTES, encoding_of, open_regular
 from clined.core.errors import ToolError
+from clined.core.masking import Masker
 from clined.core.messages import Image
 
 MAX_LINES = 2000

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import acp
@@ -58,6 +58,7 @@ class EditorAgent:
             auth_methods=[],
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
+                mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
                 prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
                 session_capabilities=schema.SessionCapabilities(
                     list=schema.SessionListCapabilities()
@@ -66,7 +67,7 @@ class EditorAgent:
         )
 
     async def new_session(
-        self, cwd: str, mcp_servers: object = None, **_: Any
+        self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.NewSessionResponse:
         with _reported():
             options = self._new_options(cwd)
@@ -74,7 +75,7 @@ class EditorAgent:
         return schema.NewSessionResponse(session_id=session.conversation.id, **_state(session))
 
     async def load_session(
-        self, cwd: str, session_id: str, mcp_servers: object = None, **_: Any
+        self, cwd: str, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> schema.LoadSessionResponse:
         with _reported():
             own = run_options(self._flags | {"worktree": None}, new_session=False)
@@ -152,7 +153,7 @@ class EditorAgent:
         return run_options(flags | filled, new_session=True)
 
     async def _open(
-        self, session_id: str | None, options: Json, if_new: Json, mcp_servers: object
+        self, session_id: str | None, options: Json, if_new: Json, mcp_servers: Sequence[Any] | None
     ) -> EditorSession:
         def connect() -> Conversation:
             with contextlib.ExitStack() as undo:
@@ -163,9 +164,8 @@ class EditorAgent:
                 undo.pop_all()
             return conversation
 
-        if mcp_servers:
-            complain("the editor's MCP servers are not used: add them with `clined mcp`")
-        session = EditorSession(self._editor, await asyncio.to_thread(connect))
+        servers = settings.mcp_entries(mcp_servers or (), remote=self._call.is_remote)
+        session = EditorSession(self._editor, await asyncio.to_thread(connect), servers)
         if earlier := self._sessions.get(session.conversation.id):
             earlier.close()
         self._sessions[session.conversation.id] = session

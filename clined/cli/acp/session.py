@@ -52,8 +52,9 @@ class _Prompt:
 
 
 class EditorSession:
-    def __init__(self, editor: acp.Client, conversation: Conversation) -> None:
+    def __init__(self, editor: acp.Client, conversation: Conversation, servers: Json) -> None:
         self.conversation = conversation
+        self._servers = servers
         self._editor = editor
         self._loop = asyncio.get_running_loop()
         self._translator = Translator(conversation.overview.spec.cwd)
@@ -129,6 +130,7 @@ class EditorSession:
             runId=prompt.run_id,
             attachments={"userImages": images},
             metadata={"source": "acp"},
+            mcpServers=self._servers,
         )
 
     def _question(self) -> ev.ApprovalRequested | None:

@@ -1,7 +1,11 @@
-"""A session's settings as an editor's modes and options."""
+"""A session's settings as an editor's modes, options and MCP servers."""
+
+from collections.abc import Sequence
+from typing import Any
 
 from acp import schema
 
+from clined.cli.shared import complain
 from clined.core.errors import UsageError
 from clined.core.messages import Json
 from clined.core.spec import RunSpec
@@ -51,3 +55,19 @@ def change(option: str, value: str | bool) -> Json:
     if option == "auto_approve" and (choice := str(value).lower()) in _APPROVALS:
         return {option: choice == "true"}
     raise UsageError(f"{option!r} cannot be {value!r}: choose among the session's configOptions")
+
+
+def mcp_entries(servers: Sequence[Any], *, remote: bool) -> Json:
+    """The editor's MCP servers, as a settings file would list them."""
+    entries: Json = {}
+    for server in servers:
+        if isinstance(server, schema.McpServerHttp | schema.McpServerSse):
+            kind = "sse" if isinstance(server, schema.McpServerSse) else "streamableHttp"
+            headers = {header.name: header.value for header in server.headers}
+            entries[server.name] = {"type": kind, "url": server.url, "headers": headers}
+        elif isinstance(server, schema.McpServerStdio) and not remote:
+            env = {variable.name: variable.value for variable in server.env}
+            entries[server.name] = {"command": server.command, "args": server.args, "env": env}
+        else:
+            complain(f"the editor's MCP server {server.name} is left out: the hub cannot reach it")
+    return entries

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from clined.agent.masking import MASK
 from clined.cli.config import tables
 from clined.cli.flags import directory
 from clined.core.errors import ConfigError, MissingKeyError
+from clined.core.masking import MASK
 from clined.core.messages import Json
 from clined.core.providers import provider_info
 from clined.core.spec import Secrets

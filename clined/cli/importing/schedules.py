@@ -2,13 +2,13 @@
 
 import msgspec
 
-from clined.agent.masking import Masker
 from clined.agent.stored_secrets import secrets_in
 from clined.cli.importing.settings import spec_with
 from clined.cli.importing.shapes import Spec, ms
 from clined.core import schedule as fold
 from clined.core.events.schedule import Schedule
 from clined.core.ids import now_ms
+from clined.core.masking import Masker
 from clined.host.paths import Paths
 from clined.host.schedules import local_zone
 from clined.protocol import schedules as wire

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from msgspec import structs
 
-from clined.agent.masking import Masker
 from clined.agent.mcp.secrets import secrets_of
 from clined.agent.stored_secrets import secrets_in
+from clined.core.masking import Masker
 from clined.core.messages import Json
 from clined.core.providers import DEFAULT_PROVIDER, PROVIDERS, split_model
 from clined.core.spec import RunSpec

@@ -10,13 +10,13 @@ import signal
 import time
 
 from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.history import InMemoryHistory
 
 from clined import __version__
 from clined.cli.conversation import Conversation
 from clined.cli.shared import Invocation
 from clined.cli.terminal import status
 from clined.cli.terminal.gate import Gate
-from clined.cli.terminal.history import open_history
 from clined.cli.terminal.keyboard import Keyboard
 from clined.cli.terminal.link import Arrival, Link, Note
 from clined.cli.terminal.screen import Screen
@@ -24,7 +24,6 @@ from clined.cli.terminal.transcript import Transcript
 from clined.core.errors import SessionNotFoundError
 from clined.core.events.run import ApprovalRequested
 from clined.core.ids import now_ms
-from clined.host.paths import Paths
 
 _TICK_SECONDS = 0.1
 _DIM = "ansibrightblack"
@@ -54,7 +53,7 @@ class Controller:
         self._link = Link(conversation, lambda: self._screen.app.invalidate())
         self._transcript = Transcript(lambda: self._screen.width(), verbose=verbose)
         self._keyboard = Keyboard(call, self._link, self._gate, self._transcript.note)
-        history = open_history(Paths(call.config, call.data_dir).data)
+        history = InMemoryHistory(conversation.earlier_prompts())
         self._screen: Screen = Screen(history, self._keyboard.bindings(), self._update)
         self._screen.app.key_processor.before_key_press += lambda _: self._gate.key_pressed(
             time.monotonic()

@@ -1,19 +1,26 @@
 """What a client needs to stay in a session: its settings, its recent past, and who is there."""
 
+import contextlib
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta
 
-from clined.core.errors import InvalidInputError
-from clined.core.events.session import SessionUpdated
+from clined.core.errors import DamagedLogError, InvalidInputError
+from clined.core.events.session import PromptAccepted, SessionUpdated
 from clined.core.messages import Json
+from clined.core.teams.lineage import MESSENGER
 from clined.host.resolve import resolve_spec
 from clined.hub.commands import Call, command
 from clined.protocol.frames import Payload
 from clined.protocol.overview import Overview
+from clined.store.log import Log
+from clined.store.projections import Projections
 
 _PREVIEW = 200
+_RECALLED_SESSIONS = 30
+_RECALLED_EACH = 50
+_RECALLED_CHARS = 10_000  # a pasted log is not worth recalling
 
 
 class Options(Payload):
@@ -66,6 +73,30 @@ async def recent(call: Call, span: Span) -> Json:
     """Where to subscribe for the last `turns` turns; 0 if there are no more than that."""
     kinds = ("turn.ended", "message.added")
     return {"sinceSequence": call.hub.log.before_last(call.session_id, kinds, span.turns)}
+
+
+@command("prompt.recent", need="read")
+async def recent_prompts(call: Call, _: Payload) -> Json:
+    """What people asked of the newest sessions, and then of the one named: oldest first."""
+
+    def read(projections: Projections) -> list[str]:
+        newest = projections.index.newest(_RECALLED_SESSIONS, roots_only=True)
+        others = [s.id for s in newest if not s.schedule_id and s.id != call.named_session]
+        prompts = []
+        for session_id in filter(None, [*reversed(others), call.named_session]):
+            with contextlib.suppress(DamagedLogError):
+                prompts += _typed(projections.log, session_id)
+        return prompts
+
+    return {"prompts": await call.hub.projector.query(read)}
+
+
+def _typed(log: Log, session_id: str) -> list[str]:
+    return [
+        event.text
+        for event in log.last_of(session_id, PromptAccepted, _RECALLED_EACH, _RECALLED_CHARS * 4)
+        if event.client_id != MESSENGER and 0 < len(event.text) <= _RECALLED_CHARS
+    ]
 
 
 @command("session.presence", need="read")

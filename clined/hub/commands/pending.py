@@ -25,9 +25,10 @@ async def pending_prompts(call: Call, _: Payload) -> Json:
 async def update_prompt(call: Call, change: PromptChange) -> Json:
     if change.prompt is not None and not change.prompt.strip():
         raise InvalidInputError("the prompt is empty")
-    return _requeue(
-        call, ev.PromptEdited(change.prompt_id, change.prompt, change.delivery), "updated"
-    )
+    session = call.hub.sessions.open(call.session_id)
+    known = change.prompt and change.prompt_id in session.queue
+    text = call.hub.runs.cleaned(session, change.prompt_id, change.prompt or "") if known else None
+    return _requeue(call, ev.PromptEdited(change.prompt_id, text, change.delivery), "updated")
 
 
 @command("session.steer_first_pending_prompt", need="write")

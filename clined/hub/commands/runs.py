@@ -49,6 +49,7 @@ class Prompt(Payload):
     options: Json = {}
     environment: dict[str, str] | None = None
     api_key: str | None = None
+    mcp_servers: Json = {}
 
     @property
     def text(self) -> str:
@@ -105,9 +106,8 @@ def _admit(
     event = ev.PromptAccepted(
         prompt.run_id, prompt.text, prompt.images(), delivery, spec, call.client_id, request_id
     )
-    return event, hub.runs.check(
-        session, event, Secrets(prompt.api_key, environment=prompt.environment)
-    )
+    given = Secrets(prompt.api_key, {}, prompt.environment, prompt.mcp_servers)
+    return event, hub.runs.check(session, event, given)
 
 
 @command("run.start", "session.send_input", need="write", payload=Prompt)

@@ -36,7 +36,14 @@ def test_a_conversation_streams_shows_diffs_and_can_be_resumed(shared, tty):
     assert again.text().count("First this.") == 1
     again.type(UP).expect("─\n> write")
     again.type(CTRL_C).expect("─\n>\n").type(CTRL_R, "thi").expect("─\n> think")
-    assert (shared.paths.data / "terminal-history").stat().st_mode & 0o777 == 0o600
+
+
+def test_deleting_a_session_takes_its_prompts_out_of_the_input_history(world, tty):
+    flags = world.scripted(say("done"))
+    _, secret, _ = (world.json(*flags, p)["sessionId"] for p in ("a b", "hush hush", "c " * 5001))
+    tty(world, *flags).ready().type(UP).expect("─\n> hush hush")
+    world.run("history", "delete", secret)
+    tty(world, *flags).ready().type(UP).expect("─\n> a b")
 
 
 def test_typing_during_a_run_steers_or_queues(shared, tty):
