@@ -25,11 +25,13 @@ def main() -> None:
     from clined.agent import mcp, plugins, providers
     from clined.core import events
     from clined.spoke.process import run_spoke
+    from clined.spoke.rehearsal import rehearse
 
     processes.subreaper_switch()
     events.decoder()
     loaded: dict[str, providers.ProviderModule] = {}
     revival: list[str] | None = None
+    forks = 0
     with open(0, "rb", buffering=0, closefd=False) as requests:
         for verb, *named in (line.decode().split() for line in requests):
             if verb == "revive":
@@ -44,6 +46,9 @@ def main() -> None:
             with contextlib.suppress(Exception):
                 plugins.entry_points()
                 mcp.warm_up(paths)
+            with contextlib.suppress(Exception):
+                if verb == "fork" and (forks := forks + 1) == 2:  # the first run does not wait
+                    rehearse(loaded.values())
             gc.freeze()
             if verb == "fork" and os.fork() == 0:
                 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

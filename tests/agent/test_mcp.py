@@ -99,7 +99,7 @@ def test_servers_that_fail_are_reported_and_the_others_work(bench, address):
         "locked_sse is not available: it answered with HTTP status 401",
         "the variable NOT_SET is not set",
         ": Expected `array`, got `str` - at `$.args`",
-            "server wrong, line ",
+        "server wrong, line ",
     ):
         assert expected in said
     assert len(notices(journal)) == 8

@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Generic, TypeVar
 
+import httpcore2
 import httpx2
 import msgspec
 
@@ -29,6 +30,7 @@ T = TypeVar("T")
 _CONNECT_SECONDS = 15
 # A model that thinks in private may send only keep-alives for longer than a dead line is borne.
 _KEEP_ALIVE_PATIENCE = 6
+_REHEARSED = (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", b"1\r\n.\r\n", b"0\r\n\r\n")
 
 decode = msgspec.json.Decoder(Json).decode
 
@@ -171,4 +173,6 @@ def rehearsal(spec: RunSpec) -> httpx2.Client:
     client(spec).close()
     codecs.lookup("idna")  # connecting encodes the host's name with it
     catalog.listed(spec).priced(Usage(1, 1))
+    with httpcore2.ConnectionPool(network_backend=httpcore2.MockBackend([*_REHEARSED])) as pool:
+        pool.request("POST", "http://rehearsal.invalid", content=b"{}")
     return httpx2.Client(transport=httpx2.MockTransport(lambda request: httpx2.Response(200)))
