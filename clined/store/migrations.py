@@ -6,6 +6,7 @@ from clined.core.errors import StoreError
 from clined.store.database import make_erasable, scalar, transaction
 
 APPLICATION_ID = 0x636C6E64  # "clnd"
+_PAGE_BYTES = 2048  # a commit writes whole pages, and most events are far smaller than one
 
 STEPS = [
     """
@@ -57,6 +58,7 @@ def migrate(db: apsw.Connection) -> None:
     """Bring the file to the current format, in one transaction."""
     version = check_format(db)
     if version == 0 or db.pragma("journal_mode") != "wal":
+        db.pragma("page_size", _PAGE_BYTES)  # this counts only for a new file
         make_erasable(db)
     if version < FORMAT_VERSION:
         with transaction(db):

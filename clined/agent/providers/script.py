@@ -1,7 +1,9 @@
 """A model that reads its replies from a file, to try clined and test pipelines at no cost."""
 
+import functools
 import re
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -29,6 +31,12 @@ class _Turn(Struct, forbid_unknown_fields=True):
     cost: Annotated[float, Meta(ge=0, le=1e9)] = 0  # pretended, to try budgets with
 
 
+@functools.lru_cache(maxsize=1)
+def _turns_in(path: Path, stamp: tuple[int, int]) -> list[_Turn]:
+    """Read again only when the file has changed."""
+    return read_json(path, list[_Turn], default="[]")
+
+
 class ScriptProvider:
     def __init__(self, context: Context) -> None:
         self._journal = context.journal
@@ -37,7 +45,8 @@ class ScriptProvider:
     def complete(self, request: Request, on_delta: OnDelta) -> Reply:
         if not self._path.is_file():
             raise ConfigError(f"there is no script at {self._path}: pass its path with -m")
-        turns = read_json(self._path, list[_Turn], default="[]")
+        info = self._path.stat()
+        turns = _turns_in(self._path, (info.st_mtime_ns, info.st_size))
         session = self._journal.session
         name = str(session.metadata.get(AGENT_ID)) if session.parent_id else ""
         turns = [turn for turn in turns if fnmatchcase(name, turn.agent)]
