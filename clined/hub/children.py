@@ -32,7 +32,7 @@ _PARENT_GONE = runs.Ending("aborted", "Its parent's run ended.")
 class Children(Service):
     def __init__(self, hub: "Hub") -> None:
         super().__init__(hub)
-        self._ending: set[asyncio.Task[None]] = set()
+        self._ending: dict[asyncio.Task[None], str] = {}  # each with its family's root
 
     def launch(
         self,
@@ -121,10 +121,15 @@ class Children(Service):
         while self._ending:
             await asyncio.wait(self._ending)
 
+    async def ended(self, root_id: str) -> None:
+        """Wait until a family's runs that are being ended are over, and those that they end."""
+        while ending := [task for task, root in self._ending.items() if root == root_id]:
+            await asyncio.wait(ending)
+
     def _end_run(self, session: Session, ending: runs.Ending) -> None:
         task = self.hub.supervisor.end_run(session, ending)
-        self._ending.add(task)
-        task.add_done_callback(self._ending.discard)
+        self._ending[task] = lineage.root_of(session)
+        task.add_done_callback(lambda done: self._ending.pop(done, None))
 
     def _restrain(self, parent: Session) -> None:
         run = parent.run

@@ -1,10 +1,13 @@
 """The Debian package, as unprivileged users meet it. The last tests upgrade and purge it."""
 
 import json
+import shlex
+import socket
+from pathlib import Path
 
 import pytest
 
-from tests.guest.machine import GATE, Task, until, vm
+from tests.guest.machine import GATE, Task, User, until, vm
 
 SOCKETS = "clined.socket clined-tcp.socket"
 HEALTH = """python3 -c 'import urllib.request as u
@@ -240,12 +243,71 @@ def test_the_timer_backs_up_the_log(dev):
     assert dev.sh("head -qc 15 .cline/backups/*.db") == "SQLite format 3"
 
 
-def test_a_run_goes_on_after_a_reboot_with_nobody_logged_in(guest, dev):
+def test_a_restore_stops_the_service_and_the_next_run_starts_it(dev):
+    kept = Task(dev).start()
+    kept.finish()
+    dev.sh("clined backup before.db")
+    lost = Task(dev, f"echo $$ >pid; {GATE}").start().reach_gate()
+    dev.sh("clined restore before.db")
+    assert not dev.alive(*lost.read("pid"))
+    Task(dev).start().finish()
+    assert dev.json("hub status")["pid"] == dev.hub_pid()
+    known = [row["sessionId"] for row in dev.json("history")]
+    assert kept.id in known and lost.id not in known
+
+
+def test_hooks_and_mcp_servers_run_in_the_sessions_scope(dev):
+    task = Task(dev, GATE)
+    noting = f"cat /proc/self/cgroup >>{task.folder}/places"
+    dev.sh(f"mkdir {task.folder}/hooks")
+    dev.write(f"{task.folder}/hooks/PreToolUse", f"#!/bin/sh\n{noting}\n")
+    dev.sh(f"chmod +x {task.folder}/hooks/PreToolUse")
+    dev.write("server.py", (Path(__file__).parents[1] / "support/mcp_mock.py").read_text())
+    server = {"command": "sh", "args": ["-c", f"{noting}; exec python3 ~/server.py"]}
+    dev.write(f"{task.folder}/mcp.json", json.dumps({"mcpServers": {"m": server}}))
+    task.user = User(dev.name, f"CLINE_MCP_SETTINGS_PATH={task.folder}/mcp.json clined")
+    scope = task.start(f"--hooks-dir {task.folder}/hooks").reach_gate().scope()
+    assert [place.startswith(f"0::{scope}") for place in task.read("places")] == [True, True]
+    assert "not available" not in task.finish()
+
+
+def test_a_client_on_another_machine_works_through_an_ssh_tunnel(dev, world):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    task, token = Task(dev, "touch tunnelled"), dev.json("hub token create laptop")["token"]
+    with dev.spawn("echo open; exec sleep 900", "-L", f"{port}:127.0.0.1:25463") as tunnel:
+        try:
+            assert tunnel.stdout.readline() == "open\n"
+            flags = "--remote", f"localhost:{port}", *shlex.split(task.arguments)
+            assert world.json(*flags, env={"CLINE_HUB_TOKEN": token})["text"] == "All done."
+        finally:
+            tunnel.kill()
+    dev.sh(f"test -e {task.folder}/tunnelled")
+
+
+def test_a_connector_without_a_token_says_so_and_is_not_restarted(dev):
+    unit = "clined-connect@telegram"
+    dev.sh(f"systemctl --user start {unit}")
+    until(lambda: dev.show(unit, "ActiveState") == "failed")
+    assert (dev.show(unit, "ExecMainStatus"), dev.show(unit, "NRestarts")) == ("2", "0")
+    assert "token" in dev.sh(f"journalctl --user -u {unit}")
+    dev.sh(f"systemctl --user reset-failed {unit}")
+
+
+def test_a_run_and_a_schedule_go_on_after_a_reboot_with_nobody_logged_in(guest, dev):
     task = Task(dev, GATE, "touch resumed").start().reach_gate()
+    nightly = Task(dev, "cat /proc/sys/kernel/random/boot_id >>boots")
+    how = f"-P script -m {nightly.folder}.json --workspace {nightly.folder} --prompt 'Note it.'"
+    schedule = dev.json(f"schedule create often --cron '* * * * *' {how}")["scheduleId"]
     guest.reboot()
+    boot = guest.root.sh("cat /proc/sys/kernel/random/boot_id")
+    until(lambda: guest.root.sh(f"grep {boot} {nightly.folder}/boots", status=None), "a slot")
     until(lambda: guest.root.sh(f"ls {task.folder}/resumed", status=None), "the run to go on")
     assert guest.root.sh("loginctl show-user dev --value -p State") == "lingering"
     task.finish_recovered()
+    slots = [run["slot"] for run in dev.json(f"schedule history {schedule}")]
+    assert len(slots) == len(set(slots))
+    dev.sh(f"clined schedule delete {schedule}")
 
 
 def test_an_upgrade_replaces_the_hub_under_a_running_tool(guest, dev, builds):

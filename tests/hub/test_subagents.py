@@ -121,11 +121,11 @@ def test_abort_and_delete_reach_all_descendants(shared, command):
     first = children(shared, session)
     family = [session, *first, *(c for child in first for c in children(shared, child))]
     shared.wire().call(command, session)
-    until(lambda: not any(map(alive, pids)))
+    assert not any(map(alive, pids))
     assert len(family) == 4
     for member in family:
         if command == "run.abort":
-            assert until(lambda member=member: reasons(shared, member)) == ["aborted"]
+            assert reasons(shared, member) == ["aborted"]
         else:
             assert [event.kind for event in shared.events(member)] == ["session.erased"]
 

@@ -14,9 +14,11 @@ from clined.core.ids import ID_PATTERN, new_id, new_session_id, now_ms
 from clined.core.messages import Image, Json
 from clined.core.session import Participant, Session
 from clined.core.spec import Secrets
+from clined.core.teams.lineage import root_of
 from clined.host.resolve import resolve_spec
 from clined.host.worktree import in_worktree
 from clined.hub.broker import Broker
+from clined.hub.children import Children
 from clined.hub.commands import Call, command
 from clined.hub.service import Service
 from clined.protocol import records
@@ -169,7 +171,9 @@ async def enqueue(call: Call, prompt: Submission) -> Json:
 @command("run.abort", need="write", payload=Abort)
 async def abort(call: Call, request: Abort) -> Json:
     why = f"Aborted: {request.reason}" if request.reason else "Aborted."
+    root_id = root_of(call.hub.sessions.open(call.session_id))
     aborted = await call.hub.runs.abort(
         call.session_id, why, run_id=request.run_id, queue=request.clear_queue
     )
+    await call.hub.service(Children).ended(root_id)
     return {"applied": True, "aborted": aborted}
