@@ -16,7 +16,7 @@ from msgspec import Struct, structs
 from clined.agent.guards import sandbox
 from clined.cli.config import tables
 from clined.core.errors import ClinedError, MissingKeyError
-from clined.core.providers import DEFAULT_PROVIDER, provider_info
+from clined.core.providers import DEFAULT_PROVIDER, provider_info, split_model
 from clined.core.spec import Secrets
 from clined.host import cgroups, discovery, settings
 from clined.host.paths import Paths
@@ -40,7 +40,7 @@ class Finding(Struct, frozen=True):
 
 def _settings(paths: Paths) -> Finding:
     for name, given in tables.written(paths.config).items():
-        tables.checked(name, given, paths.config)
+        tables.checked(name, given, paths.config, settings.read_text(paths.config))
     return Finding("ok", str(paths.config) if paths.config.exists() else "the defaults")
 
 
@@ -126,7 +126,7 @@ def _port(paths: Paths) -> Finding:
 
 
 def _key(paths: Paths) -> Finding:
-    named = settings.run_defaults(paths).get("provider")
+    named, _ = split_model(settings.run_defaults(paths).get("provider"), "")
     provider = named or settings.read_providers(paths).last_used_provider or DEFAULT_PROVIDER
     if not provider_info(provider).needs_key:
         return Finding("ok", f"{provider} needs none")

@@ -9,6 +9,7 @@ from msgspec import Struct
 from clined.core.errors import ConfigError
 from clined.core.ids import iso, now_ms
 from clined.core.messages import Json
+from clined.core.providers import PROVIDERS
 from clined.core.spec import RunSpec
 from clined.host import spelling
 from clined.host.paths import Paths
@@ -51,6 +52,10 @@ class _Entry(Struct):
 class Providers(Struct, rename="camel"):
     last_used_provider: str | None = None
     providers: dict[str, _Entry] = {}
+
+    def __post_init__(self) -> None:
+        self.last_used_provider = self.last_used_provider and self.last_used_provider.lower()
+        self.providers = spelling.with_keys(self.providers, PROVIDERS)
 
     def of(self, provider: str) -> ProviderSettings:
         return self.providers.get(provider, _Entry()).settings
@@ -102,7 +107,8 @@ def save_provider(paths: Paths, provider: str, changes: Json) -> None:
     document: Json = {"version": 1} | spelling.respelled(
         read_json(paths.providers, Json), Providers
     )
-    entry = document.setdefault("providers", {}).setdefault(provider, {"tokenSource": "manual"})
+    document["providers"] = spelling.with_keys(document.get("providers", {}), [provider])
+    entry = document["providers"].setdefault(provider, {"tokenSource": "manual"})
     entry["settings"] = entry.get("settings", {}) | {"provider": provider} | changes
     entry["updatedAt"] = iso(now_ms())
     write_json(paths.providers, document | {"lastUsedProvider": provider})

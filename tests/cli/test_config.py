@@ -126,3 +126,24 @@ def test_names_and_choices_in_another_letter_case_count_and_can_be_edited(world)
     session = world.json(*world.scripted(say("done")), "--backend", "local", "do it")["sessionId"]
     [created] = world.events(session, "session.created")
     assert (created.spec.mode, created.spec.max_turns, created.spec.retries) == ("plan", 8, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("clined.toml", '[run]\nprovider = "Script"'),
+        ("providers.json", '{"lastUsedProvider": "SCRIPT"}'),
+    ],
+)
+def test_a_providers_id_matches_in_any_letter_case(world, name, text):
+    *_, script = world.scripted(say("done"))
+    world.paths.providers.unlink()
+    world.write_settings(name, text)
+    assert world.json("-m", script, "--backend", "local", "do it")["text"] == "done"
+    checks = world.json("doctor", status=None)["checks"]
+    assert {c["state"] for c in checks if c["check"] in ("settings", "key")} == {"ok"}
+
+
+def test_a_bad_value_is_reported_with_its_line(world):
+    world.write_settings("clined.toml", '[run]\n\nmode = "fast"')
+    assert "[run], line 3: " in world.run("config", status=2).stderr

@@ -27,7 +27,8 @@ def test_a_key_in_two_spellings_is_refused_not_dropped(tmp_path, keys):
 
 def test_a_key_is_found_in_another_letter_case(tmp_path):
     paths = Paths(tmp_path, environment={})
-    write(paths.providers, '{"Providers": {"anthropic": {"Settings": {"APIKey": "k"}}}}')
+    write(paths.providers, '{"Providers": {"Anthropic": {"Settings": {"APIKey": "k"}}}}')
+    assert settings.read_providers(paths).of("anthropic").api_key == "k"
     settings.save_provider(paths, "anthropic", {"model": "m"})
     stored = settings.read_providers(paths).of("anthropic")
     assert (stored.api_key, stored.model) == ("k", "m")

@@ -109,17 +109,18 @@ def test_a_flipped_bit_or_a_lost_page_in_the_log_is_named_unless_it_harms_no_eve
             return list(log.rows(None, transient=True))
 
     before = events()
-    for page, trial in itertools.product(range(4096, len(sound), 4096), range(8)):
+    size = int.from_bytes(sound[16:18])  # of a page
+    for page, trial in itertools.product(range(size, len(sound), size), range(8)):
         content = bytearray(sound)
-        content[page + chance.randrange(4096 if trial % 2 else 20)] ^= 1 << chance.randrange(8)
+        content[page + chance.randrange(size if trial % 2 else 20)] ^= 1 << chance.randrange(8)
         if not trial:
-            content[page : page + 4096] = bytes(4096)
+            content[page : page + size] = bytes(size)
         path.write_bytes(content)
         if found(data):
             named += 1
         else:
             assert events() == before
-    assert named > len(sound) / 4096
+    assert named > len(sound) / size
 
 
 def test_a_projection_that_is_only_behind_is_sound(data):

@@ -37,7 +37,7 @@ def survey(paths: Paths, report: Report) -> list[Setting]:
     for name in tables.TABLES | document:
         given = document.get(name, {})
         try:
-            whole = tables.checked(name, given, paths.config)
+            whole = tables.checked(name, given, paths.config, settings.read_text(paths.config))
         except ConfigError as error:
             report(str(error))
             continue

@@ -19,7 +19,7 @@ from clined.connectors.settings import ChatSettings, Service
 from clined.core.errors import ConfigError, UsageError
 from clined.core.limits import parse_memory
 from clined.core.messages import Json
-from clined.core.providers import provider_info
+from clined.core.providers import provider_info, split_model
 from clined.core.spec import RunSpec
 from clined.host import settings, spelling
 from clined.host.budget import Budget
@@ -87,12 +87,12 @@ def _respelled(tables: Json) -> Json:
     }
 
 
-def checked(name: str, given: Any, path: Path) -> Json:
+def checked(name: str, given: Any, path: Path, text: str = "") -> Json:
     """A table with its defaults filled in. Raises `ConfigError` for anything it cannot hold."""
     if name not in TABLES:
         raise ConfigError(f"{path}: there is no table [{name}]. Tables: {', '.join(TABLES)}")
     source = f"{path}, [{name}]"
-    value = settings.parsed(given, TABLES[name], source)
+    value = settings.parsed(given, TABLES[name], source, text, name)
     whole: Json = msgspec.to_builtins(value)
     if isinstance(value, RunSpec):
         _check_run(value)
@@ -106,7 +106,7 @@ def checked(name: str, given: Any, path: Path) -> Json:
 def _check_run(spec: RunSpec) -> None:
     """What types alone do not catch."""
     if spec.provider:
-        provider_info(spec.provider)
+        provider_info(split_model(spec.provider, "")[0] or "")
     if spec.base_url:
         check_url(spec.base_url)
     if spec.memory is not None:
