@@ -10,6 +10,7 @@ from clined.core.messages import Json
 from clined.core.spec import Secrets
 from clined.host import settings
 from clined.host.paths import Paths
+from clined.host.spelling import with_keys
 
 
 def stored_secrets(paths: Paths) -> Iterator[str]:
@@ -21,7 +22,7 @@ def stored_secrets(paths: Paths) -> Iterator[str]:
         yield from secrets_in(settings.read_json(paths.providers, Json))
     with contextlib.suppress(ConfigError):
         targets = settings.read_table(paths, "notify", dict[str, Json])
-        yield from (str(target.get("url")) for target in targets.values())
+        yield from (str(with_keys(target, ["url"]).get("url")) for target in targets.values())
 
 
 def secrets_in(document: Any, name: str = "") -> Iterator[str]:

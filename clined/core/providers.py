@@ -88,7 +88,7 @@ def provider_info(provider: str) -> ProviderInfo:
 def split_model(provider: str | None, model: str) -> tuple[str | None, str]:
     """Read `anthropic/x` as provider and model, unless another provider was named."""
     provider = provider and _ALIASES.get(provider.lower(), provider.lower())
-    prefix, _, rest = model.partition("/")
+    prefix, rest = model.partition("/")[0].lower(), model.partition("/")[2]
     if rest and prefix in PROVIDERS and provider in (None, prefix) and provider != "script":
         own_model = prefix == "openrouter" and "/" not in rest  # such as openrouter/auto
         return prefix, model if own_model else rest

@@ -8,7 +8,7 @@ from msgspec import structs
 from clined.core.errors import ConfigError
 from clined.core.messages import Json
 from clined.core.spec import CommandPolicy, RunSpec
-from clined.host import settings
+from clined.host import settings, spelling
 from clined.host.paths import Paths
 
 VARIABLE = "CLINE_COMMAND_PERMISSIONS"
@@ -17,7 +17,8 @@ _FIELD = "command_permissions"
 
 def parse_policy(text: str, source: str) -> CommandPolicy:
     try:
-        return msgspec.json.decode(text.lstrip("\ufeff"), type=CommandPolicy)
+        given = msgspec.json.decode(text.lstrip("\ufeff"))
+        return msgspec.convert(spelling.respelled(given, CommandPolicy), CommandPolicy)
     except msgspec.DecodeError as error:
         shape = '{"allow": ["git *"], "deny": ["git push *"], "allowRedirects": false}'
         raise ConfigError(f"{source} is not valid ({error}): write it as {shape}") from None

@@ -9,8 +9,9 @@ from msgspec import structs
 from clined.core import schedule as fold
 from clined.core.errors import ScheduleError
 from clined.core.events.schedule import Schedule
+from clined.core.masking import without_key
 from clined.core.messages import Json
-from clined.core.spec import RunSpec
+from clined.core.spec import RunSpec, Secrets
 from clined.host import notify, settings
 from clined.host.paths import Paths
 from clined.host.resolve import resolve_spec
@@ -61,8 +62,10 @@ def amended(
     since = old.since if old.created_at and fold.timing(old) == fold.timing(new) else now
     if new.run_at and new.run_at != old.run_at:
         since = min(since, new.run_at - 1)  # it may have come while the request was on its way
+    key = settings.read_providers(paths).of(new.spec.provider).api_key
     return structs.replace(
         new,
+        prompt=without_key(new.prompt, Secrets(key)),
         created_at=old.created_at or now,
         since=since,
         paused_reason=None if new.enabled else old.paused_reason,

@@ -123,10 +123,9 @@ def read_table(paths: Paths, name: str, shape: type[T]) -> T:
 
 def run_defaults(paths: Paths) -> Json:
     """The run options that clined.toml sets, checked."""
-    if given := read_table(paths, "run", Json):
-        read_table(paths, "run", RunSpec)
-        given = spelling.respelled(given, RunSpec)
-        RunSpec().amended(given, f"{paths.config}, [run]")
+    text, source = read_text(paths.config), f"{paths.config}, [run]"
+    given: Json = spelling.respelled(_tables(paths.config, text).get("run", {}), RunSpec)
+    parsed(given, RunSpec, source, text, "run").amended(given, source)  # also refuses unknown keys
     return given
 
 

@@ -53,12 +53,15 @@ def _among(word: str, names: Iterable[object]) -> str:
 
 
 def line_of(error: ValidationError, text: str, *outer: str) -> int | None:
-    """The line of the key at fault or, if its name is in `text` twice, of one that holds it."""
-    path = _PATH.search(str(error))
-    keys = [*outer, *re.findall(r"\.(\w+)", path[1] if path else ""), *_UNKNOWN.findall(str(error))]
-    for key in reversed(keys):
-        pattern = rf"""(?:^|[{{,.\[])[ \t]*["']?{re.escape(key)}["']?[ \t]*[:=\]]"""
-        found = list(re.finditer(pattern, text, re.M | re.I))
-        if len(found) == 1:
-            return text.count("\n", 0, found[0].end()) + 1
-    return None
+    """The line of the key at fault, which lies under the keys `outer`, if that can be told."""
+    path = "".join(_PATH.findall(str(error))) + "".join(
+        f".{name}" for name in _UNKNOWN.findall(str(error))
+    )
+    position = None
+    for key in [*outer, *re.findall(r"\.([\w-]+)", path)]:
+        pattern = rf"""(?:^|[{{,.\[])[ \t]*["']?{re.escape(key)}["']?[ \t]*(?=[:=.\]])"""
+        found = list(re.compile(pattern, re.M | re.I).finditer(text, position or 0))
+        if not found or (f"].{key}" in path and len(found) > 1):  # it does not say which entry
+            return None
+        position = found[0].end()
+    return None if position is None else text.count("\n", 0, position) + 1

@@ -27,6 +27,7 @@ from clined.core.events import Event, Record
 from clined.core.events import run as ev
 from clined.core.events.session import MessageAdded, PromptAccepted, SessionCreated
 from clined.core.ids import new_id, now_ms
+from clined.core.masking import without_key
 from clined.core.messages import Json, Usage, output_text
 from clined.core.spec import RunSpec, Secrets
 from clined.core.transcript import Transcript, paired
@@ -139,7 +140,8 @@ class Agent:
             if not transcript.messages and not (prompt or "").strip():
                 raise InvalidInputError("there is no conversation to continue: call run()")
             journal, run_id = _RunJournal(transcript), new_id("run")
-            journal.record(PromptAccepted(run_id, prompt or ""), ev.RunStarted(run_id, local=True))
+            said = without_key(prompt or "", self._secrets)
+            journal.record(PromptAccepted(run_id, said), ev.RunStarted(run_id, local=True))
             self._journal = journal
             try:
                 threading.Thread(target=self._work, args=(journal,), daemon=True).start()

@@ -147,3 +147,11 @@ def test_a_providers_id_matches_in_any_letter_case(world, name, text):
 def test_a_bad_value_is_reported_with_its_line(world):
     world.write_settings("clined.toml", '[run]\n\nmode = "fast"')
     assert "[run], line 3: " in world.run("config", status=2).stderr
+
+
+def test_of_two_spellings_the_one_that_is_named_is_removed(world):
+    world.write_settings("clined.toml", '[run]\nmode = "plan"\nMode = "yolo"\n[Run]\nretries = 1\n')
+    world.run("config", "unset", "Run")
+    world.run("config", "unset", "run.Mode")
+    assert world.paths.config.read_text().split() == ["[run]", "mode", "=", '"plan"']
+    assert world.run("config", "get", "Run.Mode").stdout == "plan\n"

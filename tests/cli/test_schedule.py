@@ -263,3 +263,9 @@ def test_the_creators_policy_stays_and_later_denials_are_added(world):
     world.write_settings("clined.toml", '[run.command_permissions]\ndeny = ["mkdir *"]')
     world.run("schedule", "trigger", "job")
     assert [path.name for path in world.workspace.iterdir()] == ["made-by-mkfifo"]
+
+
+def test_the_stored_key_in_a_schedules_prompt_is_masked(world):
+    world.run("auth", "anthropic", "-k", KEY)
+    how = "--cron", "@yearly", "--workspace", world.workspace, "--prompt", f"use {KEY}"
+    assert world.json("schedule", "create", "n", *how)["prompt"] == "use [masked]"

@@ -1,9 +1,13 @@
 import pytest
 
+from clined.agent.providers.catalog import Declared
+from clined.agent.stored_secrets import stored_secrets
 from clined.core.errors import ConfigError
+from clined.core.providers import split_model
 from clined.core.spec import RunSpec
 from clined.host import mcp_settings, settings
 from clined.host.paths import Paths
+from clined.host.permissions import parse_policy
 from clined.host.spelling import respelled
 from tests.support.files import mock_server, servers, write
 
@@ -38,11 +42,11 @@ def test_a_key_is_found_in_another_letter_case(tmp_path):
     ("text", "line"),
     [
         ('# mode\n[run]\n\nmode = "fast"\n', 4),
-        ('[hooks]\ntimeout = 1\n[run]\ntimeout = "soon"\n', 3),
+        ('[hooks]\ntimeout = 1\n[run]\ntimeout = "soon"\n', 4),
         ("[run]\nretries = 1\ncommand_permissions = {alow = []}\n", 3),
     ],
 )
-def test_a_bad_value_is_named_with_its_line_or_its_tables(tmp_path, text, line):
+def test_a_bad_value_is_named_with_its_line(tmp_path, text, line):
     paths = Paths(tmp_path, environment={})
     write(paths.config, text)
     with pytest.raises(ConfigError, match=rf"clined.toml, \[run\], line {line}: "):
@@ -50,6 +54,25 @@ def test_a_bad_value_is_named_with_its_line_or_its_tables(tmp_path, text, line):
 
 
 def test_a_bad_mcp_entry_is_named_with_its_line():
-    text = servers(good=mock_server(), bad={"command": "x", "timeout": "long"})
-    with pytest.raises(ConfigError, match="line 12: Expected `float`"):
+    text = servers(good=mock_server(timeout=5), bad={"command": "x", "timeout": "long"})
+    with pytest.raises(ConfigError, match="line 13: Expected `float`"):
         mcp_settings.parse({"command": "x", "timeout": "long"}, "file", text, "bad")
+
+
+def test_no_line_is_named_where_it_could_be_another_entrys(tmp_path):
+    paths = Paths(tmp_path, environment={})
+    write(paths.config, "[models.a]\nmax_tokens = 1\n[models.b]\nmax_tokens = 'x'\n")
+    with pytest.raises(ConfigError, match=r"\[models\]: Expected `int"):
+        settings.read_table(paths, "models", dict[str, Declared])
+
+
+def test_an_address_is_masked_however_its_key_is_spelled(tmp_path):
+    paths = Paths(tmp_path, environment={})
+    write(paths.config, '[Notify.me]\nURL = "json://localhost/secret-path"')
+    assert "json://localhost/secret-path" in stored_secrets(paths)
+
+
+def test_a_policy_and_a_models_prefix_match_in_any_letter_case():
+    assert parse_policy('{"Deny": ["rm *"]}', "it").deny == ("rm *",)
+    assert split_model(None, "Anthropic/Claude-X") == ("anthropic", "Claude-X")
+    assert split_model("openrouter", "Qwen/Qwen3") == ("openrouter", "Qwen/Qwen3")

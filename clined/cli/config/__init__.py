@@ -26,7 +26,9 @@ def config(call: Invocation) -> int:
 @shared
 def get(call: Invocation, key: str) -> int:
     """Show one setting, such as run.max_cost, or one table."""
-    return _show(call, key)
+    from clined.cli.config import tables
+
+    return _show(call, tables.dotted(tables.proper(tables.parse_key(as_text(key)) or ("",))))
 
 
 def _show(call: Invocation, wanted: str) -> int:
@@ -82,7 +84,7 @@ def unset(call: Invocation, key: str) -> None:
 
 
 def _changed(call: Invocation, done: str, key: str) -> None:
-    restart = key.partition(".")[0] in _READ_AT_START
+    restart = key.partition(".")[0].lower() in _READ_AT_START
     when = " A running hub follows it after `clined hub restart`." if restart else ""
     path = str(call.paths.config)
     call.report({"key": key, "path": path}, f"{done.format(key)} {path}.{when}")

@@ -149,19 +149,19 @@ def _problem(document: tomlkit.TOMLDocument, name: str, path: Path) -> ConfigErr
 
 def _as_written(document: tomlkit.TOMLDocument, key: Key) -> Key:
     """`key` in the file's own spelling, as far as the file has it."""
-    wanted = _proper(key)
-    there = (found for found, _ in leaves(document.unwrap(), ()) if found)
-    shared = (
-        found[:length]
-        for found in there
-        for length in range(1, len(found) + 1)
-        if _proper(found[:length]) == wanted[:length]
-    )
-    known = max(shared, key=len, default=())
-    return known + wanted[len(known) :]
+    table: Any = document.unwrap()
+    found: Key = ()
+    for depth, name in enumerate(key, 1):
+        wanted = proper(key[:depth])
+        names = list(table) if isinstance(table, dict) else []
+        alike = [other for other in names if proper((*found, other)) == wanted]
+        found += (name if name in names else alike[0] if alike else wanted[-1],)
+        table = table[found[-1]] if found[-1] in names else None
+    return found
 
 
-def _proper(key: Key) -> Key:
+def proper(key: Key) -> Key:
+    """`key` as clined spells it."""
     nested: Any = None
     for name in reversed((key[0].lower(), *key[1:])):
         nested = {name: nested}
