@@ -15,6 +15,9 @@ from clined.host import daemons, processes, settings
 from clined.host.logs import log
 from clined.host.paths import Paths
 
+_FORKS_UNREHEARSED = 2  # so that the first run does not wait, and an unused hub stays small
+_REHEARSALS = 9  # Python specialises a function on its eighth call
+
 
 def main() -> None:
     gc.disable()  # a collection would only copy pages that the spokes could share
@@ -46,17 +49,17 @@ def main() -> None:
             with contextlib.suppress(Exception):
                 plugins.entry_points()
                 mcp.warm_up(paths)
-            with contextlib.suppress(Exception):
-                if verb == "fork" and (forks := forks + 1) == 2:  # the first run does not wait
-                    rehearse(loaded.values())
             gc.freeze()
-            if verb == "fork" and os.fork() == 0:
+            if verb != "fork":
+                continue
+            if os.fork() == 0:
                 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
                 gc.enable()
-                # A spare has time to copy the pages that its first request will write to.
-                for provider in [] if named else loaded.values():
-                    provider.warm_up()
+                if not named:  # a spare has time to copy the pages that its first run will write to
+                    rehearse(loaded.values(), runs=int(forks >= _FORKS_UNREHEARSED))
                 run_spoke(paths)
+            if (forks := forks + 1) == _FORKS_UNREHEARSED:
+                rehearse(loaded.values(), runs=_REHEARSALS)
     if revival is not None and paths.hub_lock.exists():
         daemons.spawn_hub(paths, *revival)
 

@@ -4,8 +4,9 @@ Python fills caches and rewrites bytecode as it first runs it. Done before the f
 once, and the pages stay shared. The runs use an empty home, so nothing of the user's is involved.
 """
 
+import contextlib
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 import msgspec
@@ -19,25 +20,26 @@ from clined.core.events.session import PromptAccepted, SessionCreated
 from clined.core.spec import RunSpec, Secrets
 from clined.host.paths import Paths
 
-_ROUNDS = 9  # a function is specialised on its eighth call
 _SCRIPT = [
     {"tools": [{"name": "read_files", "input": {"files": [{"path": "script.json"}]}}]},
     {"text": "Done."},
 ]
 
 
-def rehearse(providers: Iterable[ProviderModule]) -> Reason | None:
-    """Returns how the last run ended."""
-    with tempfile.TemporaryDirectory(prefix="clined-") as folder:
-        Path(folder, "script.json").write_bytes(msgspec.json.encode(_SCRIPT))
-        for _ in range(_ROUNDS):
-            reason = _run_in(folder)
-            for provider in providers:
-                provider.warm_up()
-    return reason
+def rehearse(providers: Collection[ProviderModule], runs: int) -> list[Reason | None]:
+    """Returns how the runs ended. It only saves time, so a fault is left for a real run to meet."""
+    reasons = []
+    with contextlib.suppress(Exception):
+        for provider in [*providers] * max(runs, 1):
+            provider.warm_up()
+        for _ in range(runs):
+            with tempfile.TemporaryDirectory(prefix="clined-") as folder:
+                reasons.append(_run_in(folder))
+    return reasons
 
 
 def _run_in(folder: str) -> Reason | None:
+    Path(folder, "script.json").write_bytes(msgspec.json.encode(_SCRIPT))
     spec = RunSpec(
         provider="script",
         model="script.json",
