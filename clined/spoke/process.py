@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import socket
+import tempfile
 import threading
 import time
 import traceback
@@ -76,6 +77,7 @@ def _adopt(context: Context) -> None:
     os.environ.update(context.environment)
     os.umask(context.spec.umask)
     time.tzset()
+    tempfile.tempdir = None  # it remembers the TMPDIR that it first saw
 
 
 class _Reaper:
