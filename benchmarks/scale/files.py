@@ -43,7 +43,7 @@ def _call(home: Rig, tool: str, **input: Any) -> Cost:
         if (
             line.get("error")
             or line.get("say") == "notice"
-            or '"success": false' in json.dumps(line)
+            or any(sign in json.dumps(line) for sign in ('"success": false', "No matches."))
         ):
             raise SystemExit(f"{tool} did not work: {line}")
     return cost
