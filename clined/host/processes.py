@@ -47,13 +47,18 @@ def alive(process: ProcessId | None) -> bool:
 
 
 def send(process: ProcessId, number: signal.Signals) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
+    try:
         handle = os.pidfd_open(process.pid)
-        try:
+    except OSError:  # the errno for a process that has just gone differs between kernels
+        if alive(process):
+            raise
+        return
+    try:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
             if alive(process):
                 signal.pidfd_send_signal(handle, number)
-        finally:
-            os.close(handle)
+    finally:
+        os.close(handle)
 
 
 def _pids() -> list[int]:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 Cause = Literal["released", "lost", "paused"]
 
 _START_PATIENCE = 4  # times `spoke_timeout`: a cold start on a busy machine is slow
+_END_TRIES, _END_RETRY_SECONDS = 10, 0.5  # the hub may be short of descriptors for a moment
 _NO_SPOKE = ev.Ending(
     "interrupted",
     "No process could be started for the run: `clined hub logs` says why. Continue it with --id.",
@@ -242,9 +243,7 @@ class Supervisor:
                 run = sessions.open(session_id).run if session_id in self._endings else None
                 if run and (seconds := code.parting_time(self._hub.paths, run.spec)):
                     await asyncio.sleep(seconds)
-                await self._hub.launcher.end(
-                    session_id, attached.process, dismissed=cause == "released"
-                )
+                await self._end(session_id, attached.process, dismissed=cause == "released")
         finally:
             del self._clearing[session_id]
         session = sessions.open(session_id)
@@ -253,6 +252,16 @@ class Supervisor:
         elif cause == "lost":
             log.warning("spoke lost", session_id=session_id)
         sessions.record(session_id, *self._settlement(session, cause))
+
+    async def _end(self, session_id: str, process: ev.ProcessId | None, *, dismissed: bool) -> None:
+        """If this raised, the spoke's calls would be left without their results."""
+        for _ in range(_END_TRIES):
+            try:
+                return await self._hub.launcher.end(session_id, process, dismissed=dismissed)
+            except OSError:
+                log.exception("cannot end a spoke's processes", session_id=session_id)
+                await asyncio.sleep(_END_RETRY_SECONDS)
+        return None
 
     def _settlement(self, session: Session, cause: Cause) -> list[Event]:
         """What the log must say now that the session's spoke is gone."""

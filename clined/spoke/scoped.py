@@ -39,6 +39,8 @@ class ScopeLauncher(ForkLauncher):
             self.isolation = ScopeLauncher.isolation
 
     async def end(self, session_id: str, process: ProcessId | None, *, dismissed: bool) -> None:
-        await super().end(session_id, process, dismissed=dismissed)
-        if process:
-            await asyncio.to_thread(scopes.end, session_id, process)
+        try:
+            await super().end(session_id, process, dismissed=dismissed)
+        finally:
+            if process:
+                await asyncio.to_thread(scopes.end, session_id, process)
