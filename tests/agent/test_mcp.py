@@ -105,6 +105,12 @@ def test_servers_that_fail_are_reported_and_the_others_work(bench, address):
     assert len(notices(journal)) == 8
 
 
+def test_what_a_server_says_as_it_exits_is_always_reported(bench):
+    late = "exec >&-; (sleep 0.1; echo no licence >&2) <&- & exit 1"
+    configure(bench, m={"command": "sh", "args": ["-c", f"exec setsid sh -c '{late}'"]})
+    assert notices(bench.run()) == ["MCP server m is not available: it exited. no licence"]
+
+
 def test_pages_and_awkward_names_and_schemas_are_handled(bench):
     configure(bench, **{"my server": mock_server(), "m": mock_server()})
     bench.run()

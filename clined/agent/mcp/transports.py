@@ -17,6 +17,7 @@ from clined.host.mcp_settings import Server
 
 MAX_EVENT_BYTES = 32 << 20  # the SDK's own limit is too low for a screenshot
 _LAST_LINES = 3
+_DRAIN_SECONDS = 1.0  # spent only if the server, or a child of it, still has its stderr open
 
 
 class Transport:
@@ -24,10 +25,13 @@ class Transport:
         self.status = 0  # of the last HTTP request
         self._server, self._cwd, self._environment = server, cwd, environment
         self._stderr: collections.deque[str] = collections.deque(maxlen=_LAST_LINES)
+        self._listener: threading.Thread | None = None
         self._confinement: Confinement | None = None
 
     @property
     def last_words(self) -> str:
+        if self._listener:
+            self._listener.join(_DRAIN_SECONDS)
         cause = self._confinement and self._confinement.explain(0)
         return cause or " ".join(list(self._stderr))
 
@@ -90,6 +94,7 @@ class Transport:
                 while line := lines.readline(1000):
                     self._stderr.extend(filter(None, [line.strip()]))
 
-        threading.Thread(target=keep, daemon=True).start()
+        self._listener = threading.Thread(target=keep, daemon=True)
+        self._listener.start()
         with open(writer, "w") as stream:
             yield stream
