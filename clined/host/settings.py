@@ -75,10 +75,12 @@ def read_text(path: Path) -> str:
 
 def parsed(value: Any, shape: type[T], source: object, text: str = "", *outer: str) -> T:
     """`value` is the part of `text` that lies under the keys `outer`."""
+    value = spelling.respelled(value, shape)
     try:
-        return msgspec.convert(spelling.respelled(value, shape), shape)
+        return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
-        line = spelling.line_of(error, text, *outer)
+        entries = spelling.entries_at_fault(error, value, shape)
+        line = spelling.line_of(error, text, *outer, entries=entries)
         raise ConfigError(f"{source}{f', line {line}' if line else ''}: {error}") from None
 
 

@@ -1,13 +1,15 @@
 """Reads what people write by hand: names in any letter case, and faults by their line."""
 
+import copy
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from msgspec import ValidationError, inspect
+from msgspec import ValidationError, convert, inspect
 
 _PATH = re.compile(r"`\$(.*)`$")
+_STEP = re.compile(r"\.([\w-]+)|\[(\d+)\]|\[\.\.\.\]")
 _UNKNOWN = re.compile(r"unknown field `(.+?)`")
 
 _described = functools.cache(inspect.type_info)
@@ -52,16 +54,53 @@ def _among(word: str, names: Iterable[object]) -> str:
     return next((str(name) for name in names if str(name).lower() == folded), word)
 
 
-def line_of(error: ValidationError, text: str, *outer: str) -> int | None:
-    """The line of the key at fault, which lies under the keys `outer`, if that can be told."""
-    path = "".join(_PATH.findall(str(error))) + "".join(
-        f".{name}" for name in _UNKNOWN.findall(str(error))
-    )
-    position = None
-    for key in [*outer, *re.findall(r"\.([\w-]+)", path)]:
-        pattern = rf"""(?:^|[{{,.\[])[ \t]*["']?{re.escape(key)}["']?[ \t]*(?=[:=.\]])"""
-        found = list(re.compile(pattern, re.M | re.I).finditer(text, position or 0))
-        if not found or (f"].{key}" in path and len(found) > 1):  # it does not say which entry
-            return None
-        position = found[0].end()
+def line_of(
+    error: ValidationError, text: str, *outer: str, entries: Iterable[str] = ()
+) -> int | None:
+    """The line of the key at fault, which lies under the keys `outer`, if that can be told.
+
+    `entries` are the user's own keys on the way to it, which the error leaves unnamed.
+    """
+    named = iter(entries)
+    steps = [name or (not index and next(named, "")) for name, index in _steps(error)]
+    position, unsure = None, False
+    for key in [*outer, *steps, *_UNKNOWN.findall(str(error))]:
+        if key:
+            pattern = rf"""(?:^|[{{,.\[])[ \t]*["']?{re.escape(key)}["']?[ \t]*(?=[:=.\]])"""
+            found = list(re.compile(pattern, re.M | re.I).finditer(text, position or 0))
+            if not found or (unsure and len(found) > 1):
+                return None
+            position = found[0].end()
+        unsure = not key  # the next key could be that of any entry
     return None if position is None else text.count("\n", 0, position) + 1
+
+
+def entries_at_fault(error: ValidationError, value: Any, shape: Any) -> Iterator[str]:
+    """The user's own keys on the way to a fault. Each is the one that fails alike when alone."""
+    part = value = copy.deepcopy(value)
+    for name, index in _steps(error):
+        if name or index:
+            part = part[name or int(index)]
+            continue
+        for key, entry in list(part.items()):
+            part.clear()
+            part[key] = entry
+            if _complaint(value, shape) == str(error):
+                yield key
+                part = entry
+                break
+        else:
+            return
+
+
+def _complaint(value: Any, shape: Any) -> str | None:
+    try:
+        convert(value, shape)
+    except ValidationError as error:
+        return str(error)
+    return None
+
+
+def _steps(error: ValidationError) -> list[tuple[str, str]]:
+    """Each is a field's name, or a list's index, or neither for an entry of a table."""
+    return _STEP.findall("".join(_PATH.findall(str(error))))

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from clined.agent.providers.catalog import Declared
@@ -59,11 +61,24 @@ def test_a_bad_mcp_entry_is_named_with_its_line():
         mcp_settings.parse({"command": "x", "timeout": "long"}, "file", text, "bad")
 
 
-def test_no_line_is_named_where_it_could_be_another_entrys(tmp_path):
+@pytest.mark.parametrize("fault", ["max_tokens = 'x'", "max_tokn = 1", "price.input = -1"])
+@pytest.mark.parametrize("place", range(3))
+def test_the_line_is_that_of_the_entry_at_fault(tmp_path, fault, place):
     paths = Paths(tmp_path, environment={})
-    write(paths.config, "[models.a]\nmax_tokens = 1\n[models.b]\nmax_tokens = 'x'\n")
-    with pytest.raises(ConfigError, match=r"\[models\]: Expected `int"):
+    bodies = [fault if number == place else "max_tokens = 1" for number in range(3)]
+    write(paths.config, "".join(f'[models."m-{n}.1"]\n{body}\n' for n, body in enumerate(bodies)))
+    with pytest.raises(ConfigError, match=rf"\[models\], line {2 * place + 2}: "):
         settings.read_table(paths, "models", dict[str, Declared])
+
+
+def test_the_line_is_found_through_entries_within_entries(tmp_path):
+    paths = Paths(tmp_path, environment={})
+    headers = {"ollama": {"A": "1", "B": "2"}, "litellm": {"A": "1", "B": 2}}
+    entries = {name: {"settings": {"headers": own}} for name, own in headers.items()}
+    write(paths.providers, text := json.dumps({"providers": entries}, indent=1))
+    line = [line.strip() for line in text.splitlines()].index('"B": 2') + 1
+    with pytest.raises(ConfigError, match=f"line {line}: Expected `str`"):
+        settings.read_providers(paths)
 
 
 def test_an_address_is_masked_however_its_key_is_spelled(tmp_path):
