@@ -25,11 +25,14 @@ def main() -> None:
     paths = Paths()
     log.write_to(paths.hub_log)
 
+    from clined import agent
     from clined.agent import mcp, plugins, providers
     from clined.core import events
+    from clined.spoke.pinning import pin
     from clined.spoke.process import run_spoke
     from clined.spoke.rehearsal import rehearse
 
+    pin(agent)
     processes.subreaper_switch()
     events.decoder()
     loaded: dict[str, providers.ProviderModule] = {}

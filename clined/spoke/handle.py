@@ -3,6 +3,8 @@
 This module imports little, so that the fork server's slow imports can start before the hub's.
 """
 
+import contextlib
+import io
 import os
 import subprocess
 
@@ -14,14 +16,18 @@ class ForkServer:
     def __init__(self, paths: Paths) -> None:
         self._paths = paths
         self._revival = b""
-        self._process = self._spawn()
+        self._process, self._requests = self._spawn(b"")
 
-    def _spawn(self) -> subprocess.Popen[bytes]:
-        process = daemons.spawn(self._paths, "clined.spoke.forkserver", stdin=subprocess.PIPE)
-        assert process.stdin
-        os.set_blocking(process.stdin.fileno(), False)
-        os.write(process.stdin.fileno(), b"load\n" + self._revival)
-        return process
+    def _spawn(self, request: bytes) -> tuple[subprocess.Popen[bytes], io.FileIO]:
+        """Its first requests are in the pipe before it starts, since it may die at any moment."""
+        reader, writer = os.pipe()
+        os.set_blocking(writer, False)
+        with io.FileIO(reader), contextlib.ExitStack() as unless_started:
+            requests = unless_started.enter_context(io.FileIO(writer, "w"))
+            requests.write(b"load\n" + self._revival + request)
+            process = daemons.spawn(self._paths, "clined.spoke.forkserver", stdin=reader)
+            unless_started.pop_all()
+        return process, requests
 
     def fork(self, provider: str | None) -> None:
         self._request(f"fork {provider or ''}\n".encode())
@@ -38,19 +44,14 @@ class ForkServer:
     def _request(self, request: bytes) -> None:
         """A fork server that has died or stopped reading is replaced."""
         try:
-            self._send(request)
+            os.write(self._requests.fileno(), request)
         except (BrokenPipeError, BlockingIOError):
+            successor = self._spawn(request)  # if this fails, the next request tries again
             self.close()
-            self._process = self._spawn()
-            self._send(request)
-
-    def _send(self, request: bytes) -> None:
-        assert self._process.stdin
-        os.write(self._process.stdin.fileno(), request)
+            self._process, self._requests = successor
 
     def close(self) -> None:
         """Killed, it cannot take the closing of its pipe for the hub's death."""
         self._process.kill()
         self._process.wait()
-        assert self._process.stdin
-        self._process.stdin.close()
+        self._requests.close()

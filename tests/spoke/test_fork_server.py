@@ -1,0 +1,62 @@
+import contextlib
+import errno
+import shutil
+from pathlib import Path
+
+import pytest
+
+import clined
+from clined.host import daemons
+from clined.host.paths import Paths
+from clined.spoke.handle import ForkServer
+from tests.support.model import call, held, say
+from tests.support.world import until
+
+
+@pytest.fixture
+def stillborn(tmp_path, monkeypatch):
+    """A handle, and its fork servers, each of which is killed the moment that it starts."""
+    spawn, started = daemons.spawn, []
+
+    def spawn_and_kill(*arguments, **options):
+        started.append(process := spawn(*arguments, **options))
+        process.kill()
+        process.wait()
+        return process
+
+    monkeypatch.setattr(daemons, "spawn", spawn_and_kill)
+    with contextlib.closing(ForkServer(Paths(tmp_path, environment={}))) as server:
+        yield server, started
+
+
+def test_a_fork_server_that_dies_as_it_starts_is_replaced(stillborn):
+    server, started = stillborn
+    server.fork(None)
+    server.tend()
+    assert len(started) == 3
+
+
+def test_a_fork_server_that_could_not_be_started_is_tried_again(stillborn, monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError(errno.ENOMEM, "no memory")
+
+    server, started = stillborn
+    with monkeypatch.context() as shortage:
+        shortage.setattr(daemons, "spawn", refuse)
+        with pytest.raises(OSError, match="no memory"):
+            server.tend()
+    server.tend()
+    assert len(started) == 2
+
+
+def test_a_spoke_loads_no_code_from_an_upgrade(world, tmp_path):
+    installed = shutil.copytree(Path(clined.__file__).parent, tmp_path / "site" / "clined")
+    fetch = call("fetch_web_content", requests=[{"url": world.model.url, "prompt": "read it"}])
+    flags = world.scripted(held(), fetch, say("done"))
+    session = world.zen(*flags, "do it", env={"PYTHONPATH": str(installed.parent)})
+    until(lambda: world.words("fx"))
+    for module in installed.rglob("*.py"):
+        module.write_text("raise ImportError('of another version')")
+    (world.workspace / "go").touch()
+    world.run("wait", session)
+    assert "--fetch-private" in str(world.events(session, "tool.finished")[-1])
