@@ -4,9 +4,10 @@ Some modules are imported only when a run first needs them, because their librar
 By then their files may be another version's, so their code is read ahead and run later.
 """
 
+import contextlib
 import sys
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -40,5 +41,6 @@ def pin(package: ModuleType) -> None:
         parts = file.relative_to(root).with_suffix("").parts
         name = ".".join([package.__name__, *parts]).removesuffix(".__init__")
         if name not in sys.modules:
-            loaders[name] = _ReadAhead(name, str(file))
-    sys.meta_path.insert(0, _Finder(loaders))
+            with contextlib.suppress(OSError, SyntaxError):  # the run that needs it reports this
+                loaders[name] = _ReadAhead(name, str(file))
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder(loaders))

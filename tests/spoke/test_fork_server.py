@@ -49,11 +49,22 @@ def test_a_fork_server_that_could_not_be_started_is_tried_again(stillborn, monke
     assert len(started) == 2
 
 
-def test_a_spoke_loads_no_code_from_an_upgrade(world, tmp_path):
-    installed = shutil.copytree(Path(clined.__file__).parent, tmp_path / "site" / "clined")
+@pytest.fixture
+def installed(world, tmp_path):
+    """A copy of the package, from which the world runs."""
+    world.environment["PYTHONPATH"] = str(tmp_path / "site")
+    return shutil.copytree(Path(clined.__file__).parent, tmp_path / "site" / "clined")
+
+
+def test_a_module_that_is_cut_short_spoils_no_run_that_does_without_it(world, installed):
+    (installed / "agent/providers/vertex.py").write_text("def connect(")
+    assert world.json(*world.scripted(say("done")), "do it")["text"] == "done"
+
+
+def test_a_spoke_loads_no_code_from_an_upgrade(world, installed):
     fetch = call("fetch_web_content", requests=[{"url": world.model.url, "prompt": "read it"}])
     flags = world.scripted(held(), fetch, say("done"))
-    session = world.zen(*flags, "do it", env={"PYTHONPATH": str(installed.parent)})
+    session = world.zen(*flags, "do it")
     until(lambda: world.words("fx"))
     for module in installed.rglob("*.py"):
         module.write_text("raise ImportError('of another version')")
