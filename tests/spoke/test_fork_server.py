@@ -69,5 +69,5 @@ def test_a_spoke_loads_no_code_from_an_upgrade(world, installed):
     for module in installed.rglob("*.py"):
         module.write_text("raise ImportError('of another version')")
     (world.workspace / "go").touch()
-    world.run("wait", session)
+    world.run("wait", session, env={"PYTHONPATH": None})
     assert "--fetch-private" in str(world.events(session, "tool.finished")[-1])
