@@ -39,7 +39,7 @@ def parse(text: str, shape: type[T], source: object) -> tuple[T, str]:
     try:
         return msgspec.convert(fields, shape, strict=False), text.strip()
     except msgspec.ValidationError as error:
-        line = spelling.line_of(error, "\n" * (first_line - 1) + head) or 1
+        line = spelling.line_of(error, fields, shape, "\n" * (first_line - 1) + head) or 1
         raise ConfigError(f"{source}, line {line}: {error}") from None
 
 

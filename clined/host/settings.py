@@ -79,8 +79,7 @@ def parsed(value: Any, shape: type[T], source: object, text: str = "", *outer: s
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
-        entries = spelling.entries_at_fault(error, value, shape)
-        line = spelling.line_of(error, text, *outer, entries=entries)
+        line = spelling.line_of(error, value, shape, text, *outer)
         raise ConfigError(f"{source}{f', line {line}' if line else ''}: {error}") from None
 
 

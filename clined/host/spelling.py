@@ -54,43 +54,37 @@ def _among(word: str, names: Iterable[object]) -> str:
     return next((str(name) for name in names if str(name).lower() == folded), word)
 
 
-def line_of(
-    error: ValidationError, text: str, *outer: str, entries: Iterable[str] = ()
-) -> int | None:
-    """The line of the key at fault, which lies under the keys `outer`, if that can be told.
-
-    `entries` are the user's own keys on the way to it, which the error leaves unnamed.
-    """
-    named = iter(entries)
-    steps = [name or (not index and next(named, "")) for name, index in _steps(error)]
+def line_of(error: ValidationError, value: Any, shape: Any, text: str, *outer: str) -> int | None:
+    """The line of the key at fault, if that can be told. `value` lies under the keys `outer`."""
     position, unsure = None, False
-    for key in [*outer, *steps, *_UNKNOWN.findall(str(error))]:
+    for key in [*outer, *_keys(error, value, shape), *_UNKNOWN.findall(str(error))]:
         if key:
             pattern = rf"""(?:^|[{{,.\[])[ \t]*["']?{re.escape(key)}["']?[ \t]*(?=[:=.\]])"""
             found = list(re.compile(pattern, re.M | re.I).finditer(text, position or 0))
             if not found or (unsure and len(found) > 1):
                 return None
             position = found[0].end()
-        unsure = not key  # the next key could be that of any entry
+        unsure = not key  # the next key could be that of any item
     return None if position is None else text.count("\n", 0, position) + 1
 
 
-def entries_at_fault(error: ValidationError, value: Any, shape: Any) -> Iterator[str]:
-    """The user's own keys on the way to a fault. Each is the one that fails alike when alone."""
+def _keys(error: ValidationError, value: Any, shape: Any) -> Iterator[str | None]:
+    """The keys on the way to a fault, with None for an item of a list.
+
+    The error leaves out a key that is the user's own: it is the one that fails alike when alone.
+    """
     part = value = copy.deepcopy(value)
-    for name, index in _steps(error):
-        if name or index:
-            part = part[name or int(index)]
-            continue
-        for key, entry in list(part.items()):
-            part.clear()
-            part[key] = entry
-            if _complaint(value, shape) == str(error):
-                yield key
-                part = entry
-                break
-        else:
-            return
+    for key, index in _STEP.findall("".join(_PATH.findall(str(error)))):
+        if not key and not index:
+            for key, entry in list(part.items()):
+                part.clear()
+                part[key] = entry
+                if _complaint(value, shape) == str(error):
+                    break
+            else:
+                return
+        yield None if index else key
+        part = part[int(index) if index else key]
 
 
 def _complaint(value: Any, shape: Any) -> str | None:
@@ -99,8 +93,3 @@ def _complaint(value: Any, shape: Any) -> str | None:
     except ValidationError as error:
         return str(error)
     return None
-
-
-def _steps(error: ValidationError) -> list[tuple[str, str]]:
-    """Each is a field's name, or a list's index, or neither for an entry of a table."""
-    return _STEP.findall("".join(_PATH.findall(str(error))))

@@ -81,6 +81,12 @@ def test_the_line_is_found_through_entries_within_entries(tmp_path):
         settings.read_providers(paths)
 
 
+def test_no_line_is_named_where_it_could_be_another_items():
+    text = '[{"max_tokens": 1},\n {"max_tokens": "x"}]'
+    with pytest.raises(ConfigError, match=r"^file: Expected `int"):
+        settings.parsed(json.loads(text), list[Declared], "file", text)
+
+
 def test_an_address_is_masked_however_its_key_is_spelled(tmp_path):
     paths = Paths(tmp_path, environment={})
     write(paths.config, '[Notify.me]\nURL = "json://localhost/secret-path"')
