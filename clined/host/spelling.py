@@ -59,7 +59,7 @@ def line_of(error: ValidationError, value: Any, shape: Any, text: str, *outer: s
     position, unsure = None, False
     for key in [*outer, *_keys(error, value, shape), *_UNKNOWN.findall(str(error))]:
         if key:
-            pattern = rf"""(?:^|[{{,.\[])[ \t]*["']?{re.escape(key)}["']?[ \t]*(?=[:=.\]])"""
+            pattern = rf"""(?:^|[{{,.\[])[ \t]*(["']?){re.escape(key)}\1[ \t]*(?=[:=.\]])"""
             found = list(re.compile(pattern, re.M | re.I).finditer(text, position or 0))
             if not found or (unsure and len(found) > 1):
                 return None

@@ -71,6 +71,14 @@ def test_the_line_is_that_of_the_entry_at_fault(tmp_path, fault, place):
         settings.read_table(paths, "models", dict[str, Declared])
 
 
+@pytest.mark.parametrize(("other", "own"), [("gpt-5.4", "gpt-5"), ("llama3:8b", "llama3")])
+def test_an_entry_is_not_taken_for_one_whose_name_begins_alike(tmp_path, other, own):
+    paths = Paths(tmp_path, environment={})
+    write(paths.config, f'[models."{other}"]\nmax_tokens = 1\n[models.{own}]\nmax_tokens = "x"\n')
+    with pytest.raises(ConfigError, match="line 4: "):
+        settings.read_table(paths, "models", dict[str, Declared])
+
+
 def test_the_line_is_found_through_entries_within_entries(tmp_path):
     paths = Paths(tmp_path, environment={})
     headers = {"ollama": {"A": "1", "B": "2"}, "litellm": {"A": "1", "B": 2}}
