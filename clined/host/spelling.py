@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import ValidationError, convert, inspect
 
-_PATH = re.compile(r"`\$(.*)`$")
+_PATH = re.compile(r" - at (?:`key` in )?`\$([^`]*)`$")
 _STEP = re.compile(r"\.([\w-]+)|\[(\d+)\]|\[\.\.\.\]")
 _UNKNOWN = re.compile(r"unknown field `(.+?)`")
 

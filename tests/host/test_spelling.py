@@ -95,6 +95,12 @@ def test_no_line_is_named_where_it_could_be_another_items():
         settings.parsed(json.loads(text), list[Declared], "file", text)
 
 
+@pytest.mark.parametrize("key", ["$.price", "a`$.b`"])
+def test_an_unknown_key_that_looks_like_a_path_is_refused_like_any_other(key):
+    with pytest.raises(ConfigError, match="unknown field"):
+        settings.parsed({key: 1}, Declared, "file")
+
+
 def test_an_address_is_masked_however_its_key_is_spelled(tmp_path):
     paths = Paths(tmp_path, environment={})
     write(paths.config, '[Notify.me]\nURL = "json://localhost/secret-path"')
